@@ -1,0 +1,35 @@
+# Sets GPUJOB_HAVE_CUDA, and picks the architectures unless CMAKE_CUDA_ARCHITECTURES names them.
+
+set(GPUJOB_HAVE_CUDA OFF)
+if(GPUJOB_CUDA)
+    find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+endif()
+if(NOT GPUJOB_CUDA)
+    message(STATUS "GPUJOB_CUDA is off: building the CPU back end only")
+    return()
+elseif(NOT CMAKE_CUDA_COMPILER)
+    message(STATUS "No nvcc found: building the CPU back end only")
+    return()
+endif()
+
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE present RESULT_VARIABLE failed ERROR_QUIET)
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${present}")
+    if(failed OR NOT present)
+        set(present 90-real 75-virtual)
+    else()
+        list(TRANSFORM present REPLACE "\\.([0-9])" "\\1-real")
+        list(REMOVE_DUPLICATES present)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${present} CACHE STRING "GPU architectures to build for")
+endif()
+
+# The static runtime loads the driver on first use, so one binary starts with or without it.
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(CMAKE_CUDA_STANDARD 17)
+enable_language(CXX CUDA)
+find_package(CUDAToolkit REQUIRED)
+set(GPUJOB_HAVE_CUDA ON)
+add_compile_definitions(GPUJOB_HAVE_CUDA)
+message(STATUS "Building the CUDA back end for ${CMAKE_CUDA_ARCHITECTURES}")

@@ -1,0 +1,86 @@
+#include "protocol/pack.h"
+
+#include <string.h>
+
+void pack_string(msgpack_packer *packer, const char *string)
+{
+    if (string)
+        msgpack_pack_str_with_body(packer, string, strlen(string));
+    else
+        msgpack_pack_nil(packer);
+}
+
+void pack_bool(msgpack_packer *packer, bool value)
+{
+    if (value)
+        msgpack_pack_true(packer);
+    else
+        msgpack_pack_false(packer);
+}
+
+void pack_key_string(msgpack_packer *packer, const char *key, const char *value)
+{
+    pack_string(packer, key);
+    pack_string(packer, value);
+}
+
+void pack_key_uint(msgpack_packer *packer, const char *key, uint64_t value)
+{
+    pack_string(packer, key);
+    msgpack_pack_uint64(packer, value);
+}
+
+void pack_key_int(msgpack_packer *packer, const char *key, int64_t value)
+{
+    pack_string(packer, key);
+    msgpack_pack_int64(packer, value);
+}
+
+void pack_key_double(msgpack_packer *packer, const char *key, double value)
+{
+    pack_string(packer, key);
+    msgpack_pack_double(packer, value);
+}
+
+void pack_key_bool(msgpack_packer *packer, const char *key, bool value)
+{
+    pack_string(packer, key);
+    pack_bool(packer, value);
+}
+
+void pack_key_map(msgpack_packer *packer, const char *key, size_t pairs)
+{
+    pack_string(packer, key);
+    msgpack_pack_map(packer, pairs);
+}
+
+void pack_key_array(msgpack_packer *packer, const char *key, size_t elements)
+{
+    pack_string(packer, key);
+    msgpack_pack_array(packer, elements);
+}
+
+void pack_array_type(msgpack_packer *packer, const struct array_type *type)
+{
+    pack_key_string(packer, "dtype", dtype_names[type->dtype]);
+    pack_key_array(packer, "shape", (size_t)type->rank);
+    for (int i = 0; i < type->rank; i++)
+        msgpack_pack_uint64(packer, type->shape[i]);
+}
+
+void pack_element(msgpack_packer *packer, enum dtype dtype, const void *element)
+{
+#define PACK_AS(id, name, type)                                                                              \
+    if (dtype == id) {                                                                                       \
+        type value;                                                                                          \
+        memcpy(&value, element, sizeof value);                                                               \
+        if (dtype_is_float(id))                                                                              \
+            msgpack_pack_double(packer, (double)value);                                                      \
+        else if (dtype_is_signed(id))                                                                        \
+            msgpack_pack_int64(packer, (int64_t)value);                                                      \
+        else                                                                                                 \
+            msgpack_pack_uint64(packer, (uint64_t)value);                                                    \
+    }
+    FOR_EACH_DTYPE(PACK_AS)
+#undef PACK_AS
+}

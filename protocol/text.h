@@ -1,0 +1,43 @@
+/* Borrowed strings, as MessagePack gives them: a length and no terminator. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct text {
+    const char *data;
+    size_t size;
+};
+
+/* Arguments for "%.*s", cut so that a hostile string cannot crowd out the rest of a message. */
+#define TEXT_ARG(text) (int)((text).size < 64 ? (text).size : 64), (text).data
+
+static inline struct text text_of(const char *string)
+{
+    struct text text = {string, strlen(string)};
+    return text;
+}
+
+static inline bool text_is(struct text text, const char *string)
+{
+    return text.size == strlen(string) && memcmp(text.data, string, text.size) == 0;
+}
+
+/* The index of `text` in a NULL-ended list, or -1. */
+int text_find(struct text text, const char *const *names);
+
+/* Writes a NULL-ended list as "a, b, c", cut to fit, and returns `out`. */
+const char *text_join(char *out, size_t size, const char *const *names);
+
+/* Copies whole characters while they fit, with '?' for NUL and for bytes that are not UTF-8. Terminates
+ * `out` and returns its length. */
+size_t text_copy_utf8(char *out, size_t size, struct text text);
+
+#ifdef __cplusplus
+}
+#endif
