@@ -1,0 +1,19 @@
+# Every folder that ops.def names is built, along with the folders that ops share.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops.def)
+file(STRINGS ops.def folders REGEX "^OP\\(")
+list(TRANSFORM folders REPLACE "OP\\((.*)\\)" "\\1")
+list(APPEND folders . runtime expr)
+
+add_library(kernels STATIC)
+foreach(folder IN LISTS folders)
+    file(GLOB host CONFIGURE_DEPENDS ${folder}/*.c)
+    file(GLOB device CONFIGURE_DEPENDS ${folder}/*.cu)
+    target_sources(kernels PRIVATE ${host} "$<$<BOOL:${GPUJOB_HAVE_CUDA}>:${device}>")
+endforeach()
+
+# Nothing reads errno or the float flags, and both keep loops from vectorising.
+target_compile_options(kernels PRIVATE "$<$<COMPILE_LANGUAGE:C>:-fno-math-errno;-fno-trapping-math>")
+target_link_libraries(kernels PUBLIC protocol Threads::Threads ${CMAKE_DL_LIBS})
+if(GPUJOB_HAVE_CUDA)
+    target_link_libraries(kernels PUBLIC CUDA::cudart_static)
+endif()

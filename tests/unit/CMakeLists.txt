@@ -1,0 +1,25 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# unit_test(NAME LIBRARY...) builds test_NAME.c, with NAME_reference.c if there is one.
+function(unit_test name)
+    file(GLOB reference CONFIGURE_DEPENDS ${name}_reference.c)
+    add_executable(test_${name} test_${name}.c ${reference})
+    target_link_libraries(test_${name} PRIVATE PkgConfig::CMOCKA ${ARGN})
+    add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+# op_test(NAME) is a unit test on the harness, run once for each back end.
+function(op_test name)
+    unit_test(${name} harness)
+    add_test(NAME ${name}_cuda COMMAND test_${name} cuda)
+    set_tests_properties(${name}_cuda PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+add_library(harness STATIC harness.c)
+target_link_libraries(harness PUBLIC kernels PkgConfig::CMOCKA)
+
+file(STRINGS ${PROJECT_SOURCE_DIR}/kernels/ops.def ops REGEX "^OP\\(")
+list(TRANSFORM ops REPLACE "OP\\((.*)\\)" "\\1")
+foreach(op IN LISTS ops)
+    op_test(${op})
+endforeach()

@@ -1,0 +1,340 @@
+#include "tests/unit/harness.h"
+
+#include "kernels/runtime/workers.h"
+#include "kernels/step.h"
+#include "protocol/pack.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#ifdef GPUJOB_HAVE_CUDA
+#include "kernels/runtime/cuda_check.h"
+#endif
+
+enum { GUARD_BYTES = 1024, GUARD = 0xa5, POISON = 0xfe, EXIT_SKIPPED = 77, TEXT_SIZE = 8192 };
+
+static enum backend backend;
+static struct workers *workers;
+static uint64_t random_state = 1;
+
+uint64_t random_u64(void)
+{
+    uint64_t mixed = random_state += 0x9e3779b97f4a7c15;
+    mixed = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93;
+    mixed = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93;
+    return mixed ^ mixed >> 32;
+}
+
+uint64_t random_below(uint64_t limit)
+{
+    return random_u64() % limit;
+}
+
+struct array array_new(enum dtype dtype, int rank, const uint64_t *shape)
+{
+    struct array array = {.type = {.dtype = dtype, .rank = rank}};
+    for (int i = 0; i < rank; i++)
+        array.type.shape[i] = shape[i];
+    array.data = calloc(1, array_bytes(&array.type) + sizeof(uint64_t));
+    if (!array.data)
+        abort();
+    return array;
+}
+
+struct array array_of(enum dtype dtype, int rank, const uint64_t *shape, const void *data)
+{
+    struct array array = array_new(dtype, rank, shape);
+    memcpy(array.data, data, array_bytes(&array.type));
+    return array;
+}
+
+struct array array_random(enum dtype dtype, int rank, const uint64_t *shape)
+{
+    struct array array = array_new(dtype, rank, shape);
+    uint64_t count = array_count(&array.type), bytes = array_bytes(&array.type);
+    if (dtype_is_float(dtype))
+        for (uint64_t i = 0; i < count; i++)
+            array_set(&array, i, (double)(int64_t)random_u64() * 0x1.fffffp-64);
+    else
+        for (uint64_t i = 0; i * sizeof(uint64_t) < bytes; i++)
+            ((uint64_t *)array.data)[i] = random_u64();
+    return array;
+}
+
+void array_free(struct array *array)
+{
+    free(array->data);
+    array->data = NULL;
+}
+
+long double array_get(const struct array *array, uint64_t index)
+{
+#define GET(id, name, ctype)                                                                                 \
+    if (array->type.dtype == id)                                                                             \
+        return ((const ctype *)array->data)[index];
+    FOR_EACH_DTYPE(GET)
+    abort();
+}
+
+void array_set(struct array *array, uint64_t index, long double value)
+{
+#define SET(id, name, ctype)                                                                                 \
+    if (array->type.dtype == id)                                                                             \
+        ((ctype *)array->data)[index] = (ctype)value;
+    FOR_EACH_DTYPE(SET)
+}
+
+/* Memory of the back end under test. */
+
+#ifdef GPUJOB_HAVE_CUDA
+#define ON_CUDA(call)                                                                                        \
+    if (backend == BACKEND_CUDA)                                                                             \
+        assert_int_equal(call, cudaSuccess);                                                                 \
+    else
+#else
+#define ON_CUDA(call)
+#endif
+
+static void memory_copy(void *to, const void *from, size_t bytes)
+{
+    ON_CUDA(cudaMemcpy(to, from, bytes, cudaMemcpyDefault)) memcpy(to, from, bytes);
+}
+
+static void memory_fill(void *to, int byte, size_t bytes)
+{
+    ON_CUDA(cudaMemset(to, byte, bytes)) memset(to, byte, bytes);
+}
+
+/* A poisoned block between guards. Inputs have no guards, so that memory checkers see a stray read. */
+struct block {
+    char *base, *data;
+    size_t bytes, guard;
+};
+
+static struct block block_new(size_t bytes, size_t guard)
+{
+    void *base = NULL;
+    size_t total = device_align(bytes ? bytes : 1) + 2 * guard;
+    ON_CUDA(cudaMalloc(&base, total)) base = aligned_alloc(DEVICE_ALIGNMENT, total);
+    if (!base)
+        abort();
+    struct block block = {base, (char *)base + guard, bytes, guard};
+    memory_fill(base, GUARD, guard);
+    memory_fill(block.data, POISON, bytes);
+    memory_fill(block.data + bytes, GUARD, total - guard - bytes);
+    return block;
+}
+
+static void block_check_and_free(struct block *block, const char *what, const char *text)
+{
+    unsigned char guards[2 * GUARD_BYTES];
+    memory_copy(guards, block->base, block->guard);
+    memory_copy(guards + block->guard, block->data + block->bytes, block->guard);
+    ON_CUDA(cudaFree(block->base)) free(block->base);
+    for (size_t i = 0; i < 2 * block->guard; i++)
+        if (guards[i] != GUARD)
+            fail_msg("%s wrote %s its %s", text, i < block->guard ? "before" : "past", what);
+}
+
+static int launch(struct step *step, const struct step_memory *memory, struct error *err)
+{
+    const struct op *op = step->op;
+    if (backend == BACKEND_CPU) {
+        op->run_cpu(step, memory, workers);
+        return 0;
+    }
+#ifdef GPUJOB_HAVE_CUDA
+    if (op->cuda_ready && !op->cuda_ready(step) && op->cuda_compile(step, err))
+        return err->code;
+    if (!step->batchable)
+        return op->run_cuda(step, memory, NULL, err) ? (int)err->code
+                                                     : cuda_check(cudaDeviceSynchronize(), "running", err);
+    static uint64_t *stamp;
+    if (!stamp)
+        assert_int_equal(cudaMallocHost((void **)&stamp, sizeof *stamp), cudaSuccess);
+    *stamp = 0;
+    if (op->run_cuda_batch(&(struct batch_entry){step, *memory, stamp}, 1, NULL, err) ||
+        cuda_check(cudaDeviceSynchronize(), "running", err))
+        return err->code;
+    assert_true(*stamp != 0);
+    return 0;
+#else
+    return error_set(err, ERR_INTERNAL, "this build has no CUDA");
+#endif
+}
+
+/* Packs a parameter's text as the type that it looks like. */
+static void pack_value(msgpack_packer *packer, const char *text)
+{
+    char *end;
+    long long integer = strtoll(text, &end, 10);
+    if (*text && !*end) {
+        msgpack_pack_int64(packer, integer);
+    } else if (strchr(text, ',')) {
+        size_t count = 1;
+        for (const char *at = text; *at; at++)
+            count += *at == ',';
+        msgpack_pack_array(packer, count);
+        for (; count-- > 0; text = end + 1)
+            msgpack_pack_double(packer, strtod(text, &end));
+    } else if (strcmp(text, "true") == 0 || strcmp(text, "false") == 0) {
+        pack_bool(packer, *text == 't');
+    } else {
+        double real = strtod(text, &end);
+        if (*text && !*end)
+            msgpack_pack_double(packer, real);
+        else
+            pack_string(packer, text);
+    }
+}
+
+static void pack_step(msgpack_packer *packer, const char *text)
+{
+    char *copy = strdup(text), *rest = copy, *expr = strstr(copy, " expr=");
+    if (expr)
+        *expr = '\0';
+    size_t pairs = expr ? 2 : 1;
+    for (const char *at = copy; *at; at++)
+        pairs += *at == '=';
+
+    msgpack_pack_map(packer, pairs);
+    pack_key_string(packer, "op", strsep(&rest, " "));
+    for (char *word; (word = strsep(&rest, " "));) {
+        if (!*word)
+            continue;
+        pack_string(packer, strsep(&word, "="));
+        pack_value(packer, word ? word : "");
+    }
+    if (expr)
+        pack_key_string(packer, "expr", expr + strlen(" expr="));
+    free(copy);
+}
+
+int plan_step(struct step *step, const struct array *inputs, size_t count, const char *text,
+              struct error *err)
+{
+    msgpack_sbuffer packed;
+    msgpack_packer packer;
+    msgpack_unpacked request;
+    msgpack_sbuffer_init(&packed);
+    msgpack_packer_init(&packer, &packed, msgpack_sbuffer_write);
+    msgpack_unpacked_init(&request);
+    pack_step(&packer, text);
+    assert_int_equal(msgpack_unpack_next(&request, packed.data, packed.size, NULL), MSGPACK_UNPACK_SUCCESS);
+
+    const struct array_type *operands[OPERAND_COUNT] = {&inputs[0].type};
+    for (size_t i = 0; i < count; i++)
+        operands[OPERAND_SRC + i] = &inputs[i].type;
+    int failed =
+        step_plan(step, &request.data, operands, &(struct target){backend, workers_count(workers)}, err);
+    msgpack_unpacked_destroy(&request);
+    msgpack_sbuffer_destroy(&packed);
+    return failed;
+}
+
+int try_step(const struct array *inputs, size_t count, const char *text, struct array *result,
+             struct error *err)
+{
+    struct step step;
+    int failed = plan_step(&step, inputs, count, text, err);
+    if (failed)
+        return failed;
+
+    struct block in[OPERAND_COUNT];
+    struct block out = block_new(array_bytes(&step.result), GUARD_BYTES);
+    struct block scratch = block_new(step.scratch_bytes, GUARD_BYTES);
+    struct step_memory memory = {.result = out.data, .scratch = scratch.data};
+    for (size_t i = 0; i < count; i++) {
+        in[i] = block_new(array_bytes(&inputs[i].type), 0);
+        memory_copy(in[i].data, inputs[i].data, in[i].bytes);
+        memory.operands[OPERAND_SRC + i] = in[i].data;
+    }
+    memory.operands[OPERAND_X] = memory.operands[OPERAND_SRC];
+
+    if (out.bytes > 0 && launch(&step, &memory, err))
+        fail_msg("%s: %s", text, err->message);
+    *result = array_new(step.result.dtype, step.result.rank, step.result.shape);
+    memory_copy(result->data, out.data, out.bytes);
+
+    block_check_and_free(&out, "result", text);
+    block_check_and_free(&scratch, "scratch", text);
+    for (size_t i = 0; i < count; i++)
+        block_check_and_free(&in[i], "input", text);
+    step_release(&step);
+    return 0;
+}
+
+struct array run_step(const struct array *x, const char *format, ...)
+{
+    char text[TEXT_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+
+    struct array result = {0};
+    struct error err;
+    if (try_step(x, 1, text, &result, &err))
+        fail_msg("%s: %s", text, err.message);
+    return result;
+}
+
+void assert_refused(const struct array *inputs, size_t count, const char *text, const char *fragment)
+{
+    struct step step;
+    struct error err = {0};
+    if (plan_step(&step, inputs, count, text, &err) != ERR_BAD_OP || !strstr(err.message, fragment))
+        fail_msg("%.200s gave %s \"%s\", not bad_op with \"%s\"", text, error_name(err.code), err.message,
+                 fragment);
+}
+
+enum backend harness_backend(void)
+{
+    return backend;
+}
+
+void harness_use(enum backend chosen)
+{
+    backend = chosen;
+}
+
+bool harness_huge(void)
+{
+    return !getenv("GPUJOB_TEST_LIGHT") && (backend == BACKEND_CUDA || getenv("GPUJOB_TEST_HUGE"));
+}
+
+int harness_rounds(int usual)
+{
+    return getenv("GPUJOB_TEST_LIGHT") ? (usual + 9) / 10 : usual;
+}
+
+static bool gpu_answers(void)
+{
+#ifdef GPUJOB_HAVE_CUDA
+    return cudaFree(NULL) == cudaSuccess;
+#else
+    return false;
+#endif
+}
+
+static void harness_stop(void)
+{
+    workers_destroy(workers);
+}
+
+void harness_start(int argc, char **argv)
+{
+    backend = argc > 1 && strcmp(argv[1], "cuda") == 0 ? BACKEND_CUDA : BACKEND_CPU;
+    if (backend == BACKEND_CUDA && !gpu_answers()) {
+        puts("skipped: no GPU");
+        exit(EXIT_SKIPPED);
+    }
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
+    const char *seed = getenv("GPUJOB_TEST_SEED");
+    if (seed)
+        random_state = strtoull(seed, NULL, 0);
+    /* At least three, so that work is split unevenly on any machine. */
+    workers = workers_create(workers_available() < 3 ? 3 : workers_available());
+    atexit(harness_stop);
+}
