@@ -1,0 +1,19 @@
+/* Running totals and latency histograms for `status`. Loop thread only. */
+#pragma once
+
+#include "daemon/metrics/record.h"
+
+#include <msgpack.h>
+
+struct counters;
+
+/* NULL if out of memory. */
+struct counters *counters_create(void);
+void counters_destroy(struct counters *counters);
+
+void counters_add(struct counters *counters, const struct job_record *record);
+
+/* The values of status.jobs and status.ops. */
+void counters_pack_jobs(const struct counters *counters, uint64_t queued, uint64_t running,
+                        msgpack_packer *packer);
+void counters_pack_ops(const struct counters *counters, msgpack_packer *packer);

@@ -1,0 +1,26 @@
+/* The job log: a row per job in SQLite, written by a thread of its own. All but joblog_open and joblog_close
+ * return at once, and are for the loop thread. */
+#pragma once
+
+#include "daemon/metrics/record.h"
+
+#include <msgpack.h>
+
+struct joblog;
+
+/* NULL only if out of memory or threads: a log that cannot be written says so in its status, and jobs go
+ * on. `backend` is "cuda" or "cpu", and outlives the log. */
+struct joblog *joblog_open(const char *path, uint64_t history_limit, const char *backend);
+/* Writes what is waiting first. */
+void joblog_close(struct joblog *log);
+
+void joblog_set_limit(struct joblog *log, uint64_t history_limit);
+
+/* Rises with each call, and is never reused while the log lasts, even after a crash. */
+uint64_t joblog_next_id(struct joblog *log);
+
+/* Copies the record, or counts it as dropped. Jobs finish out of order, so ids arrive out of order. */
+void joblog_append(struct joblog *log, const struct job_record *record);
+
+/* The value of status.log. */
+void joblog_pack_status(struct joblog *log, msgpack_packer *packer);
