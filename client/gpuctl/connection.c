@@ -1,0 +1,59 @@
+#include "client/gpuctl/connection.h"
+
+#include <string.h>
+
+_Static_assert((int)GPUJOB_NO_DAEMON == (int)ERR_NO_DAEMON, "the library's codes are the protocol's");
+_Static_assert((int)GPUJOB_F64 == (int)DTYPE_F64, "the library's dtypes are the protocol's");
+
+int error_from_daemon(struct error *err, const struct gpujob_error *cause)
+{
+    enum error_code code = cause->code == GPUJOB_TIMEOUT ? ERR_NO_DAEMON : (enum error_code)cause->code;
+    return error_set(err, code, "%s", cause->message);
+}
+
+int report_daemon_error(const char *subject, const struct gpujob_error *cause)
+{
+    struct error err;
+    error_from_daemon(&err, cause);
+    return report_error(subject, &err);
+}
+
+int connect_daemon(const struct invocation *call, unsigned flags, struct gpujob **gpu)
+{
+    struct gpujob_error cause;
+    if (gpujob_connect(gpu, call->socket, flags, &cause) == 0)
+        return 0;
+    return fail(cause.code == GPUJOB_BAD_REQUEST ? EXIT_USAGE : EXIT_NO_DAEMON, "%s", cause.message);
+}
+
+int call_daemon(const struct invocation *call, unsigned flags, const char *method,
+                const struct gpujob_params *params, struct gpujob_reply **reply)
+{
+    struct gpujob *gpu;
+    struct gpujob_error cause;
+    int status = connect_daemon(call, flags, &gpu);
+    if (status == 0 && gpujob_call(gpu, method, params, reply, &cause))
+        status = report_daemon_error(NULL, &cause);
+    gpujob_close(gpu);
+    return status;
+}
+
+struct gpujob_type type_to_daemon(const struct array_type *type)
+{
+    struct gpujob_type result = {.dtype = (enum gpujob_dtype)type->dtype, .rank = type->rank};
+    memcpy(result.shape, type->shape, sizeof result.shape);
+    return result;
+}
+
+struct array_type type_from_daemon(const struct gpujob_type *type)
+{
+    struct array_type result = {.dtype = (enum dtype)type->dtype, .rank = type->rank};
+    memcpy(result.shape, type->shape, sizeof result.shape);
+    return result;
+}
+
+const char *value_text(const struct gpujob_value *map, const char *key)
+{
+    const char *text = gpujob_value_string(gpujob_value_get(map, key));
+    return text ? text : "";
+}

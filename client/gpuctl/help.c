@@ -1,0 +1,107 @@
+#include "client/gpuctl/help.h"
+
+#include "client/gpuctl/arguments.h"
+
+#include <string.h>
+
+enum { PAGE_WIDTH = 80, SUMMARY_COLUMN = 26 };
+
+/* Prints words from `column` on, continuing at SUMMARY_COLUMN on further lines. */
+static void print_wrapped(int column, const char *text)
+{
+    if (column >= SUMMARY_COLUMN - 1) {
+        putchar('\n');
+        column = 0;
+    }
+    for (text += strspn(text, " "); *text; text += strspn(text, " ")) {
+        int length = (int)strcspn(text, " ");
+        if (column > SUMMARY_COLUMN && column + 1 + length > PAGE_WIDTH) {
+            putchar('\n');
+            column = 0;
+        }
+        column += printf("%*s%.*s", column < SUMMARY_COLUMN ? SUMMARY_COLUMN - column : 1, "", length, text);
+        text += length;
+    }
+    putchar('\n');
+}
+
+void help_flag(const struct flag *flag)
+{
+    int column = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
+    column += printf("--%s%s%s", flag->name, flag->value ? " " : "", flag->value ? flag->value : "");
+    print_wrapped(column, flag->summary);
+}
+
+void help_examples(const char *lines)
+{
+    printf("\nExamples:\n");
+    while (*lines) {
+        size_t length = strcspn(lines, "\n");
+        printf("  %.*s\n", (int)length, lines);
+        lines += length + (lines[length] == '\n');
+    }
+}
+
+void help_overview(FILE *stream)
+{
+    fputs("Usage: gpuctl [--socket PATH] COMMAND [ARGUMENT]...\n"
+          "       gpuctl --help | --version\n\n"
+          "Runs image and array jobs on the GPU through gpujobd, which it starts if needed.\n\n"
+          "Commands:\n",
+          stream);
+    for (int i = 0; commands[i]; i++)
+        fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nExamples:\n"
+          "  gpuctl submit blur --sigma 2 photo.jpg\n"
+          "  gpuctl submit greyscale --then blur photos/ -o out/\n"
+          "  gpuctl submit reduce --fn max prices.csv\n\n"
+          "For more, see gpuctl COMMAND --help, gpuctl ops and man gpuctl.\n",
+          stream);
+}
+
+void help_command(const struct command *command)
+{
+    printf("Usage: gpuctl %s %s%s[FLAG]...\n\n", command->name, command->usage ? command->usage : "",
+           command->usage ? " " : "");
+    printf("%s.\n", command->summary);
+    if (command->description)
+        printf("\n%s", command->description);
+    printf("\nFlags:\n");
+    for (int i = 0; i < COMMAND_MAX_FLAGS && command->flags[i].name; i++)
+        help_flag(&command->flags[i]);
+    for (int i = 0; common_flags[i].name; i++)
+        help_flag(&common_flags[i]);
+    help_examples(command->examples);
+}
+
+int help_unknown_command(const char *name)
+{
+    struct suggestion suggestion = {.typed = name};
+    for (int i = 0; commands[i]; i++)
+        suggestion_offer(&suggestion, "", commands[i]->name);
+    return fail(EXIT_USAGE, "unknown command \"%s\"%s", name,
+                *suggestion.hint ? suggestion.hint
+                                 : "; gpuctl --help lists them, and ops follow gpuctl submit");
+}
+
+static int run_help(const struct invocation *call)
+{
+    if (call->operand_count == 0) {
+        help_overview(stdout);
+        return EXIT_DONE;
+    }
+    const struct command *command = command_find(call->operands[0]);
+    if (!command)
+        return help_unknown_command(call->operands[0]);
+    help_command(command);
+    return EXIT_DONE;
+}
+
+const struct command command_help = {
+    .name = "help",
+    .usage = "[COMMAND]",
+    .summary = "Show how to use a command",
+    .examples = "gpuctl help submit\n",
+    .max_operands = 1,
+    .run = run_help,
+};

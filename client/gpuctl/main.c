@@ -1,0 +1,64 @@
+#include "client/gpuctl/arguments.h"
+#include "client/gpuctl/help.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+const struct command *const commands[] = {
+#define COMMAND(name) &command_##name,
+#include "client/gpuctl/commands.def"
+#undef COMMAND
+    NULL,
+};
+
+const struct command *command_find(const char *name)
+{
+    for (int i = 0; commands[i]; i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+static int dispatch(struct arguments *arguments)
+{
+    static const struct command before_command = {.name = "COMMAND", .flags = {{"version", 'V', NULL, ""}}};
+    struct invocation call = {.command = &before_command};
+    struct argument argument;
+    bool help = false, named;
+    while ((named = arguments_next(arguments, &argument)) && argument.is_flag)
+        if (arguments_store_flag(arguments, &argument, &call, &help, NULL))
+            return EXIT_USAGE;
+    if (call.values[0]) {
+        puts("gpuctl " GPUJOB_VERSION);
+        return EXIT_DONE;
+    }
+    if (!named) {
+        help_overview(help ? stdout : stderr);
+        return help ? EXIT_DONE : EXIT_USAGE;
+    }
+
+    call.command = command_find(argument.text);
+    if (!call.command)
+        return help_unknown_command(argument.text);
+    if (arguments_parse(arguments, &call, &help))
+        return EXIT_USAGE;
+    if (!help)
+        return call.command->run(&call);
+    help_command(call.command);
+    return EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+    /* A closed pipe ends the program quietly, even if the parent ignored the signal. A file size limit is an
+     * error like a full disk. */
+    signal(SIGPIPE, SIG_DFL);
+    signal(SIGXFSZ, SIG_IGN);
+
+    int status = dispatch(&(struct arguments){.next = argv + (argc > 0), .end = argv + argc});
+    errno = 0;
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE)
+        return fail(EXIT_FAILED, "stdout: %s", errno ? strerror(errno) : "a write failed");
+    return status;
+}
