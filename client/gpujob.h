@@ -13,8 +13,8 @@
  * Errors     A function that takes `err` returns 0, or a gpujob_code and fills `err`, which may be NULL. The
  *            library never prints, exits or raises SIGPIPE, and a signal does not interrupt it.
  * Ownership  Arguments are borrowed for the call only. Whatever frees or closes accepts NULL.
- * Threads    A connection, a job or a set of parameters is used by one thread at a time, any thread;
- * different ones are independent. Any number of threads may read a reply, or submit a job that none changes.
+ * Threads    A connection, a job or a set of parameters is used by one thread at a time; different ones are
+ *            independent. Any number of threads may read a reply, or submit a job that none changes.
  * Restarts   When the daemon goes away, pending requests fail with GPUJOB_NO_DAEMON and the next request
  *            connects again; earlier buffers and regions are then GPUJOB_NOT_FOUND. A forked child likewise
  *            gets a connection of its own, with nothing pending.
@@ -179,7 +179,7 @@ struct gpujob_params *gpujob_job_options(struct gpujob_job *job);
 /* Each says where the result goes instead of the reply, which holds at most 64 MiB. */
 
 /* The caller's memory, which may be an input's and must last until the reply is returned. A result over
- * `size` bytes is GPUJOB_TOO_LARGE; in shared memory it may by then have overwritten the rest of the
+ * `size` bytes is an error; in shared memory it may by then have overwritten the rest of the
  * allocation. */
 void gpujob_job_output(struct gpujob_job *job, void *data, size_t size);
 void gpujob_job_output_region(struct gpujob_job *job, uint64_t region, uint64_t offset);
@@ -273,7 +273,7 @@ void gpujob_shared_free(struct gpujob *gpu, void *data);
 /* ---- Several jobs at once ---- */
 
 enum gpujob_submit_flags {
-    GPUJOB_MORE = 1 /* hold it back, to go in one write with the next request, wait or flush */
+    GPUJOB_MORE = 1 /* hold it back until the next call that sends or has to wait, to share a write */
 };
 
 /* Submits a job and gives its request, which is never 0 and must be collected with gpujob_wait. It waits
