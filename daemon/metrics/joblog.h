@@ -1,5 +1,5 @@
-/* The job log: a row per job in SQLite, written by a thread of its own. All but joblog_open and joblog_close
- * return at once, and are for the loop thread. */
+/* The job log: a row per job in SQLite, written by a thread of its own. Unless they say otherwise, its
+ * functions return at once, and are for the loop thread. */
 #pragma once
 
 #include "daemon/metrics/record.h"
@@ -9,7 +9,7 @@
 struct joblog;
 
 /* NULL only if out of memory or threads: a log that cannot be written says so in its status, and jobs go
- * on. `backend` is "cuda" or "cpu", and outlives the log. */
+ * on. `backend` is "cuda" or "cpu", and outlives the log. It waits for the disk. */
 struct joblog *joblog_open(const char *path, uint64_t history_limit, const char *backend);
 /* Writes what is waiting first. */
 void joblog_close(struct joblog *log);
@@ -24,3 +24,9 @@ void joblog_append(struct joblog *log, const struct job_record *record);
 
 /* The value of status.log. */
 void joblog_pack_status(struct joblog *log, msgpack_packer *packer);
+
+/* For readers, on any thread but the loop's. Waits until the rows appended so far are written, or cannot be,
+ * and returns the file's path. */
+const char *joblog_flush(struct joblog *log);
+/* A reader found the file corrupt. Any thread. */
+void joblog_suspect(struct joblog *log);
