@@ -2,3 +2,6 @@
 if(GPUJOB_HAVE_CUDA)
     add_executable(peer_copy peer_copy.cu)
 endif()
+
+add_executable(fill_log fill_log.c)
+target_link_libraries(fill_log PRIVATE metrics)
