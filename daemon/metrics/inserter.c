@@ -1,12 +1,13 @@
 #include "daemon/metrics/inserter.h"
 
+#include "daemon/metrics/schema.h"
 #include "protocol/clock.h"
 #include "protocol/json.h"
 
 #include <stdlib.h>
 
 /* A statement of many rows keeps its cursor at the table's end, where one a row would seek it each time. */
-enum { ROWS_PER_STATEMENT = 32, CACHED_STEPS = 64 };
+enum { ROWS_PER_STATEMENT = 32, COLUMN_COUNT = 21, CACHE_SIZE = 64 };
 
 /* Clients repeat their steps, and turning those into JSON costs as much as the rest of a row. */
 struct cached_steps {
@@ -14,21 +15,39 @@ struct cached_steps {
     char packed[MAX_PARAMS_BYTES], json[MAX_PARAMS_BYTES];
 };
 
-/* The texts made for one row of a statement, which SQLite borrows until it has run. */
+struct cached_shape {
+    struct array_type type;
+    char text[SHAPE_TEXT_SIZE];
+};
+
+/* What a statement's parameter is bound to. A binding outlasts a run, and most of a row is the same as the
+ * one before, so only what differs is bound again. */
+struct binding {
+    enum { BOUND_NULL, BOUND_INTEGER, BOUND_REAL, BOUND_TEXT } kind;
+    uint64_t value; /* or the text's size */
+    const char *text;
+};
+
+/* One row of a statement. SQLite reads the texts where they lie. */
 struct slot {
-    struct array_type input;
-    char shape[SHAPE_TEXT_SIZE];
+    struct binding bindings[COLUMN_COUNT];
+    char client[MAX_LABEL_BYTES], label[MAX_LABEL_BYTES], ops[MAX_OPS_BYTES], shape[SHAPE_TEXT_SIZE];
     char params[MAX_PARAMS_BYTES];
+};
+
+struct insert {
+    sqlite3_stmt *statement;
+    struct slot slots[ROWS_PER_STATEMENT];
 };
 
 struct inserter {
     const char *backend;
-    sqlite3_stmt *one, *many;
+    struct insert one, many;
     msgpack_zone *zone;
     FILE *json_stream;
     char json[MAX_PARAMS_BYTES + 2];
-    struct slot slots[ROWS_PER_STATEMENT];
-    struct cached_steps cache[CACHED_STEPS];
+    struct cached_shape shapes[CACHE_SIZE];
+    struct cached_steps steps[CACHE_SIZE];
 };
 
 struct inserter *inserter_create(const char *backend)
@@ -48,9 +67,9 @@ struct inserter *inserter_create(const char *backend)
 
 void inserter_release(struct inserter *inserter)
 {
-    sqlite3_finalize(inserter->one);
-    sqlite3_finalize(inserter->many);
-    inserter->one = inserter->many = NULL;
+    sqlite3_finalize(inserter->one.statement);
+    sqlite3_finalize(inserter->many.statement);
+    inserter->one.statement = inserter->many.statement = NULL;
 }
 
 void inserter_destroy(struct inserter *inserter)
@@ -81,10 +100,7 @@ static size_t convert_steps(struct inserter *inserter, struct text packed)
 
 static const struct cached_steps *look_up_steps(struct inserter *inserter, struct text packed)
 {
-    size_t hash = 0;
-    for (size_t i = 0; i < packed.size; i++)
-        hash = hash * 33 + (unsigned char)packed.data[i];
-    struct cached_steps *entry = &inserter->cache[hash % CACHED_STEPS];
+    struct cached_steps *entry = &inserter->steps[text_hash(packed) % CACHE_SIZE];
     if (entry->packed_size != packed.size || memcmp(entry->packed, packed.data, packed.size) != 0) {
         entry->packed_size = packed.size;
         memcpy(entry->packed, packed.data, packed.size);
@@ -94,49 +110,75 @@ static const struct cached_steps *look_up_steps(struct inserter *inserter, struc
     return entry;
 }
 
-static struct text params_text(struct inserter *inserter, struct slot *slot, const struct row *row,
-                               struct text packed)
+/* Both results last until the next call. */
+static struct text params_text(struct inserter *inserter, const struct row *row, struct text packed)
 {
     if (row->steps_size == 0)
         return text_of("[]");
     const struct cached_steps *entry = packed.size > 0 ? look_up_steps(inserter, packed) : NULL;
     if (entry && entry->json_size > 0)
-        return (struct text){memcpy(slot->params, entry->json, entry->json_size), entry->json_size};
-    snprintf(slot->params, sizeof slot->params, "{\"omitted_bytes\":%u}", row->steps_size);
-    return text_of(slot->params);
+        return (struct text){entry->json, entry->json_size};
+    snprintf(inserter->json, sizeof inserter->json, "{\"omitted_bytes\":%u}", row->steps_size);
+    return text_of(inserter->json);
 }
 
-static const char *shape_text(struct slot *slot, const struct row *row)
+static struct text shape_text(struct inserter *inserter, const struct row *row)
 {
-    size_t size = (size_t)row->rank * sizeof *row->shape;
-    if (!slot->shape[0] || slot->input.rank != row->rank ||
-        memcmp(slot->input.shape, row->shape, size) != 0) {
-        slot->input.rank = (unsigned char)row->rank;
-        memcpy(slot->input.shape, row->shape, size);
-        shape_format(slot->shape, &slot->input);
+    struct text sizes = {(const char *)row->shape, (size_t)row->rank * sizeof *row->shape};
+    struct cached_shape *entry = &inserter->shapes[text_hash(sizes) % CACHE_SIZE];
+    if (!entry->text[0] || entry->type.rank != row->rank ||
+        memcmp(entry->type.shape, sizes.data, sizes.size) != 0) {
+        entry->type.rank = (unsigned char)row->rank;
+        memcpy(entry->type.shape, sizes.data, sizes.size);
+        shape_format(entry->text, &entry->type);
     }
-    return slot->shape;
+    return text_of(entry->text);
 }
 
 struct binder {
     sqlite3_stmt *statement;
-    int bound;
+    int place;
+    struct binding *next;
 };
 
-static void bind_integer(struct binder *binder, int64_t value)
+/* Moves to the next parameter, and tells whether it must be bound. */
+static inline bool advance(struct binder *binder, struct binding wanted)
 {
-    sqlite3_bind_int64(binder->statement, ++binder->bound, value);
+    struct binding *held = binder->next++;
+    binder->place++;
+    bool same = held->kind == wanted.kind && held->value == wanted.value && held->text == wanted.text;
+    *held = wanted;
+    return !same;
+}
+
+static void bind_null(struct binder *binder)
+{
+    if (advance(binder, (struct binding){.kind = BOUND_NULL}))
+        sqlite3_bind_null(binder->statement, binder->place);
+}
+
+static void bind_integer(struct binder *binder, uint64_t value)
+{
+    if (advance(binder, (struct binding){.kind = BOUND_INTEGER, .value = value}))
+        sqlite3_bind_int64(binder->statement, binder->place, (int64_t)value);
 }
 
 static void bind_microseconds(struct binder *binder, uint64_t ns)
 {
-    sqlite3_bind_double(binder->statement, ++binder->bound, (double)ns / NS_PER_US);
+    if (advance(binder, (struct binding){.kind = BOUND_REAL, .value = ns}))
+        sqlite3_bind_double(binder->statement, binder->place, (double)ns / NS_PER_US);
 }
 
-/* Text without data is NULL. */
+/* The text lasts until the statement has run. */
 static void bind_text(struct binder *binder, struct text text)
 {
-    sqlite3_bind_text(binder->statement, ++binder->bound, text.data, (int)text.size, SQLITE_STATIC);
+    if (advance(binder, (struct binding){.kind = BOUND_TEXT, .value = text.size, .text = text.data}))
+        sqlite3_bind_text(binder->statement, binder->place, text.data, (int)text.size, SQLITE_STATIC);
+}
+
+static void bind_copy(struct binder *binder, char *room, struct text text)
+{
+    bind_text(binder, (struct text){memcpy(room, text.data, text.size), text.size});
 }
 
 #define COLUMNS                                                                                              \
@@ -144,32 +186,31 @@ static void bind_text(struct binder *binder, struct text text)
     "stream, status, error, queue_us, upload_us, run_us, download_us, total_us"
 #define PLACES "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
 
+/* `follows`: the row's id is one above the highest in the table. */
 static void bind_row(struct binder *binder, struct inserter *inserter, struct slot *slot,
-                     const struct row *row)
+                     const struct row *row, bool follows)
 {
-    const struct text none = {0};
     struct text texts[ROW_TEXT_COUNT];
     row_get_texts(row, texts);
+    binder->next = slot->bindings;
 
-    bind_integer(binder, (int64_t)row->id);
-    bind_integer(binder, (int64_t)row->submitted_us);
+    /* Left to choose, SQLite takes that very id, and appends without a search. */
+    follows ? bind_null(binder) : bind_integer(binder, row->id);
+    bind_integer(binder, row->submitted_us);
     bind_integer(binder, row->uid);
-    bind_integer(binder, row->pid);
-    bind_text(binder, texts[ROW_CLIENT]);
-    bind_text(binder, row->has_label ? texts[ROW_LABEL] : none);
-    bind_text(binder, texts[ROW_OPS]);
-    bind_text(binder, params_text(inserter, slot, row, texts[ROW_STEPS]));
-    bind_text(binder, row->rank >= 0 ? text_of(dtype_names[row->dtype]) : none);
-    bind_text(binder, row->rank >= 0 ? text_of(shape_text(slot, row)) : none);
-    bind_integer(binder, (int64_t)row->bytes_in);
-    bind_integer(binder, (int64_t)row->bytes_out);
+    bind_integer(binder, (uint64_t)row->pid);
+    bind_copy(binder, slot->client, texts[ROW_CLIENT]);
+    row->has_label ? bind_copy(binder, slot->label, texts[ROW_LABEL]) : bind_null(binder);
+    bind_copy(binder, slot->ops, texts[ROW_OPS]);
+    bind_copy(binder, slot->params, params_text(inserter, row, texts[ROW_STEPS]));
+    row->rank >= 0 ? bind_text(binder, text_of(dtype_names[row->dtype])) : bind_null(binder);
+    row->rank >= 0 ? bind_copy(binder, slot->shape, shape_text(inserter, row)) : bind_null(binder);
+    bind_integer(binder, row->bytes_in);
+    bind_integer(binder, row->bytes_out);
     bind_text(binder, text_of(inserter->backend));
-    if (row->stream >= 0)
-        bind_integer(binder, row->stream);
-    else
-        bind_text(binder, none);
+    row->stream >= 0 ? bind_integer(binder, (uint64_t)row->stream) : bind_null(binder);
     bind_text(binder, text_of(error_name(row->code)));
-    bind_text(binder, row->code != ERR_NONE ? texts[ROW_ERROR] : none);
+    row->code != ERR_NONE ? bind_text(binder, texts[ROW_ERROR]) : bind_null(binder);
     bind_microseconds(binder, row->times.queue_ns);
     bind_microseconds(binder, row->times.upload_ns);
     bind_microseconds(binder, row->times.run_ns);
@@ -177,34 +218,39 @@ static void bind_row(struct binder *binder, struct inserter *inserter, struct sl
     bind_microseconds(binder, row->times.total_ns);
 }
 
-static int prepare_insert(sqlite3 *db, size_t rows, sqlite3_stmt **statement)
+static int prepare_insert(sqlite3 *db, struct insert *insert, size_t rows)
 {
     static const char head[] = "INSERT OR IGNORE INTO jobs (" COLUMNS ") VALUES " PLACES;
     char sql[sizeof head + ROWS_PER_STATEMENT * sizeof PLACES];
     char *end = stpcpy(sql, head);
     for (size_t i = 1; i < rows; i++)
         end = stpcpy(end, "," PLACES);
-    return sqlite3_prepare_v3(db, sql, -1, SQLITE_PREPARE_PERSISTENT, statement, NULL);
+    for (size_t i = 0; i < rows; i++)
+        memset(insert->slots[i].bindings, 0, sizeof insert->slots[i].bindings);
+    return sqlite3_prepare_v3(db, sql, -1, SQLITE_PREPARE_PERSISTENT, &insert->statement, NULL);
 }
 
 int inserter_run(struct inserter *inserter, sqlite3 *db, const struct row *const *rows, size_t count,
                  uint64_t *inserted)
 {
-    for (size_t done = 0; done < count;) {
+    int64_t highest = 0;
+    int code = count > 0 ? sql_run(db, &highest, "SELECT max(id) FROM jobs") : SQLITE_OK;
+    for (size_t done = 0; !code && done < count;) {
         size_t width = count - done >= ROWS_PER_STATEMENT ? ROWS_PER_STATEMENT : 1;
-        sqlite3_stmt **statement = width > 1 ? &inserter->many : &inserter->one;
-        int code = *statement ? SQLITE_OK : prepare_insert(db, width, statement);
-        if (code != SQLITE_OK)
-            return code;
+        struct insert *insert = width > 1 ? &inserter->many : &inserter->one;
+        code = insert->statement ? SQLITE_OK : prepare_insert(db, insert, width);
+        if (code)
+            break;
 
-        struct binder binder = {.statement = *statement};
-        for (size_t i = 0; i < width; i++)
-            bind_row(&binder, inserter, &inserter->slots[i], rows[done++]);
-        sqlite3_step(*statement);
-        code = sqlite3_reset(*statement);
-        if (code != SQLITE_OK)
-            return code;
+        struct binder binder = {.statement = insert->statement};
+        for (size_t i = 0; i < width; i++, done++) {
+            int64_t id = (int64_t)rows[done]->id;
+            bind_row(&binder, inserter, &insert->slots[i], rows[done], id - 1 == highest);
+            highest = id > highest ? id : highest;
+        }
+        sqlite3_step(insert->statement);
+        code = sqlite3_reset(insert->statement);
         *inserted += (uint64_t)sqlite3_changes(db);
     }
-    return SQLITE_OK;
+    return code;
 }

@@ -257,10 +257,12 @@ static int trim(struct logfile *file, const struct logfile_write *write)
     if (file->rows <= write->limit)
         return SQLITE_OK;
     uint64_t excess = file->rows - write->limit, step = write->count + TRIM_STEP_ROWS;
-    int code =
-        sql_run(file->db, NULL,
-                "DELETE FROM jobs WHERE id <= (SELECT id FROM jobs ORDER BY id LIMIT 1 OFFSET %" PRIu64 ")",
-                (excess < step ? excess : step) - 1);
+    /* Two statements, since a DELETE with a subquery takes two passes. */
+    int64_t last = INT64_MIN;
+    int code = sql_run(file->db, &last, "SELECT id FROM jobs ORDER BY id LIMIT 1 OFFSET %" PRIu64,
+                       (excess < step ? excess : step) - 1);
+    if (!code)
+        code = sql_run(file->db, NULL, "DELETE FROM jobs WHERE id <= %" PRId64, last);
     file->rows -= (uint64_t)sqlite3_changes(file->db);
     return code;
 }

@@ -2,10 +2,8 @@
 
 #include <assert.h>
 
-enum { MAX_OP_NAME_BYTES = 31 };
-
-static_assert(sizeof(struct row) + ARRAY_MAX_RANK * sizeof(uint64_t) + 2 * MAX_LABEL_BYTES +
-                      MAX_STEPS * (MAX_OP_NAME_BYTES + 1) + ERROR_MESSAGE_SIZE + MAX_PARAMS_BYTES + 8 <=
+static_assert(sizeof(struct row) + ARRAY_MAX_RANK * sizeof(uint64_t) + 2 * MAX_LABEL_BYTES + MAX_OPS_BYTES +
+                      ERROR_MESSAGE_SIZE + MAX_PARAMS_BYTES + 8 <=
                   MAX_ROW_BYTES,
               "the largest row must fit");
 

@@ -1,6 +1,7 @@
 #include "daemon/metrics/summary.h"
 
 #include "daemon/metrics/percentiles.h"
+#include "daemon/metrics/row.h"
 #include "protocol/clock.h"
 #include "protocol/pack.h"
 
@@ -52,9 +53,7 @@ static struct group *add_group(struct summary *summary, struct text ops, uint32_
 
 static struct group *find_group(struct summary *summary, struct text ops, uint32_t uid)
 {
-    size_t hash = uid;
-    for (size_t i = 0; i < ops.size; i++)
-        hash = hash * 33 + (unsigned char)ops.data[i];
+    size_t hash = text_hash(ops) + uid;
     struct group *group;
     for (; (group = summary->table[hash % TABLE_SIZE]); hash++)
         if (group->uid == uid && group->ops_size == ops.size && memcmp(group->ops, ops.data, ops.size) == 0)
