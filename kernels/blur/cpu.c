@@ -1,0 +1,258 @@
+/* The CPU blur. A task takes a tile of the image a row at a time: it sums the columns into a line, fills the
+ * line's margins by the border, sums along the line and divides. Its lines live on the stack. */
+#include "kernels/blur/blur.h"
+#include "kernels/blur/cpu_loops.h"
+#include "kernels/runtime/workers.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+enum {
+    MAX_TAPS = 2 * BLUR_MAX_RADIUS + 1,
+    MAX_LINE = 4 * BLUR_MAX_RADIUS * IMAGE_MAX_CHANNELS, /* samples: a strip, and margins as wide together */
+    MIN_STRIP = 2048,                                    /* samples; a few such lines fit the L1 cache */
+    TASK_SAMPLES = 1 << 17,
+    DIRECT_BOX_TAPS = 12, /* up to here a box is summed like a Gaussian */
+    RADIX = 4,            /* of the partial sums of a wider one */
+    MAX_LEVELS = 4,
+};
+
+struct blur {
+    const struct blur_plan *plan;
+    const struct blur_loops *loops;
+    const char *in;
+    char *out;
+    size_t pixel_bytes, pixel_sum_bytes;
+    int radius_y;
+    int64_t strip_width, strips, band_height, bands;
+    double weights[BLUR_MAX_RADIUS + 1];
+    double half_totals[BLUR_MAX_RADIUS + 1]; /* half the centre's weight, and those out to each distance */
+};
+
+/* Columns of the image that lie side by side in a tile's line, from `place` on. In pixels. */
+struct segment {
+    int64_t place, column, width;
+};
+
+struct tile {
+    const struct blur *blur;
+    int64_t first_row; /* of its image, in the batch */
+    int64_t left, width, top;
+    struct segment segments[3];
+    int segment_count;
+    int64_t shared_until; /* the row before which `shared` holds */
+    struct term terms[MAX_TAPS];
+    int term_count;
+    /* Of floats or of doubles. */
+    _Alignas(64) double line[MAX_LINE], shared[MAX_LINE], sums[MAX_LINE / 2], levels[MAX_LEVELS][MAX_LINE];
+};
+
+static char *pixel_at(const struct tile *tile, void *line, int64_t place)
+{
+    return (char *)line + place * tile->blur->pixel_sum_bytes;
+}
+
+/* The weight that a window centred on `at` is divided by. */
+static double window_total(const struct blur *blur, int radius, int64_t at, int64_t length)
+{
+    if (blur->plan->border != BORDER_INSIDE)
+        return 2 * blur->half_totals[radius];
+    return blur->half_totals[MIN(radius, at)] + blur->half_totals[MIN(radius, length - 1 - at)];
+}
+
+static void add_row(struct tile *tile, int64_t y, double weight)
+{
+    const struct blur *blur = tile->blur;
+    const struct blur_plan *plan = blur->plan;
+    int64_t row = border_source(plan->border, y, plan->image.height);
+    if (row >= 0)
+        tile->terms[tile->term_count++] =
+            (struct term){blur->in + (tile->first_row + row) * plan->image.width * blur->pixel_bytes,
+                          weight * plan->prescale};
+}
+
+static void add_rows(struct tile *tile, int64_t from, int64_t to)
+{
+    for (int64_t y = from; y < to; y++)
+        add_row(tile, y, 1);
+}
+
+/* Sets `line` to `base` plus the rows added since the last call. */
+static void combine_rows(struct tile *tile, double *line, double *base)
+{
+    int channels = tile->blur->plan->image.channels;
+    for (const struct segment *part = tile->segments; part < tile->segments + tile->segment_count; part++)
+        tile->blur->loops->combine_samples(pixel_at(tile, line, part->place),
+                                           base ? pixel_at(tile, base, part->place) : NULL, tile->terms,
+                                           tile->term_count, part->column * channels, part->width * channels);
+    tile->term_count = 0;
+}
+
+static void sum_columns(struct tile *tile, int64_t y)
+{
+    const struct blur *blur = tile->blur;
+    int radius = blur->radius_y, taps = 2 * radius + 1;
+    bool box = blur->plan->falloff == 0, is_float = dtype_is_float(blur->plan->image.dtype);
+    if (box && !is_float && y > tile->top) {
+        add_row(tile, y + radius, 1);
+        add_row(tile, y - radius - 1, -1);
+        combine_rows(tile, tile->line, tile->line);
+    } else if (box && is_float && taps > DIRECT_BOX_TAPS) {
+        /* Floats never subtract. Instead a group of rows shares the sum that all their windows hold. */
+        int group = (int)sqrt(taps);
+        if (y >= tile->shared_until) {
+            tile->shared_until = y + group;
+            add_rows(tile, y + group - 1 - radius, y + radius + 1);
+            combine_rows(tile, tile->shared, NULL);
+        }
+        add_rows(tile, y - radius, tile->shared_until - 1 - radius);
+        add_rows(tile, tile->shared_until - group + radius + 1, y + radius + 1);
+        combine_rows(tile, tile->line, tile->shared);
+    } else {
+        for (int k = -radius; k <= radius; k++)
+            add_row(tile, y + k, blur->weights[k < 0 ? -k : k]);
+        combine_rows(tile, tile->line, NULL);
+    }
+}
+
+/* Fills places that no segment covers. What they repeat is always in the first segment. */
+static void fill_margin(struct tile *tile, int64_t from, int64_t to)
+{
+    const struct blur_plan *plan = tile->blur->plan;
+    int64_t origin = tile->left - plan->radius;
+    for (int64_t place = from; place < to; place++) {
+        int64_t column = border_source(plan->border, origin + place, plan->image.width);
+        memcpy(pixel_at(tile, tile->line, place), pixel_at(tile, tile->line, column - origin),
+               tile->blur->pixel_sum_bytes);
+    }
+}
+
+/* A wide box is a few sums of 1, 4, 16... pixels, and each such level is a sum of the one below. */
+static int collect_box_terms(struct tile *tile)
+{
+    const struct blur *blur = tile->blur;
+    int taps = 2 * blur->plan->radius + 1, count = 0;
+    int64_t place = 0, width = tile->width + taps - 1;
+    double *line = tile->line;
+    for (int level = 0, span = 1;; level++, span *= RADIX, taps /= RADIX) {
+        bool last = taps <= DIRECT_BOX_TAPS;
+        for (int i = 0; i < (last ? taps : taps % RADIX); i++, place += span)
+            tile->terms[count++] = (struct term){pixel_at(tile, line, place), 1};
+        if (last)
+            return count;
+        struct term parts[RADIX];
+        for (int i = 0; i < RADIX; i++)
+            parts[i] = (struct term){pixel_at(tile, line, i * span), 1};
+        line = tile->levels[level];
+        width -= (RADIX - 1) * span;
+        blur->loops->combine_sums(line, NULL, parts, RADIX, 0, width * blur->plan->image.channels);
+    }
+}
+
+static void sum_line(struct tile *tile)
+{
+    const struct blur *blur = tile->blur;
+    int radius = blur->plan->radius, count = 0;
+    if (blur->plan->falloff == 0)
+        count = collect_box_terms(tile);
+    else
+        for (int k = -radius; k <= radius; k++)
+            tile->terms[count++] =
+                (struct term){pixel_at(tile, tile->line, radius + k), blur->weights[k < 0 ? -k : k]};
+    blur->loops->combine_sums(tile->sums, NULL, tile->terms, count, 0,
+                              tile->width * blur->plan->image.channels);
+}
+
+static void store_row(struct tile *tile, int64_t y)
+{
+    const struct blur *blur = tile->blur;
+    const struct blur_plan *plan = blur->plan;
+    const struct image *image = &plan->image;
+    double total_y = window_total(blur, blur->radius_y, y, image->height) * plan->prescale;
+    int64_t margin = plan->border == BORDER_INSIDE ? plan->radius : 0, right = tile->left + tile->width;
+    for (int64_t x = tile->left, end; x < right; x = end) {
+        end = x >= margin && x < image->width - margin ? MIN(right, image->width - margin) : x + 1;
+        blur->loops->divide(blur->out + ((tile->first_row + y) * image->width + x) * blur->pixel_bytes,
+                            pixel_at(tile, tile->sums, x - tile->left),
+                            total_y * window_total(blur, plan->radius, x, image->width), plan->falloff == 0,
+                            (end - x) * image->channels);
+    }
+}
+
+static void find_segments(struct tile *tile)
+{
+    const struct blur_plan *plan = tile->blur->plan;
+    int64_t width = plan->image.width;
+    int64_t from = tile->left - plan->radius, to = tile->left + tile->width + plan->radius;
+    struct segment *next = tile->segments;
+    *next++ = (struct segment){MAX(-from, 0), MAX(from, 0), MIN(to, width) - MAX(from, 0)};
+    if (plan->border == BORDER_WRAP && tile->blur->strips > 1) {
+        if (from < 0)
+            *next++ = (struct segment){0, width + from, -from};
+        if (to > width)
+            *next++ = (struct segment){width - from, 0, to - width};
+    }
+    tile->segment_count = (int)(next - tile->segments);
+}
+
+static void blur_tile(void *context, size_t task, unsigned slot)
+{
+    (void)slot;
+    const struct blur *blur = context;
+    const struct blur_plan *plan = blur->plan;
+    struct tile tile; /* too large to clear */
+    tile.blur = blur;
+    tile.left = (int64_t)task % blur->strips * blur->strip_width;
+    tile.width = MIN(blur->strip_width, plan->image.width - tile.left);
+    tile.top = (int64_t)task / blur->strips % blur->bands * blur->band_height;
+    tile.first_row = (int64_t)task / blur->strips / blur->bands * plan->image.height;
+    tile.shared_until = tile.term_count = 0;
+    find_segments(&tile);
+
+    int64_t places = tile.width + 2 * plan->radius;
+    bool repeats = !border_is_blank(plan->border) && tile.segment_count == 1;
+    memset(tile.line, 0, places * blur->pixel_sum_bytes);
+    for (int64_t y = tile.top; y < MIN(tile.top + blur->band_height, plan->image.height); y++) {
+        sum_columns(&tile, y);
+        if (repeats) {
+            fill_margin(&tile, 0, tile.segments[0].place);
+            fill_margin(&tile, tile.segments[0].place + tile.segments[0].width, places);
+        }
+        sum_line(&tile);
+        store_row(&tile, y);
+    }
+}
+
+void blur_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers)
+{
+    const struct blur_plan *plan = step->plan;
+    const struct image *image = &plan->image;
+    if (plan->radius == 0) {
+        memcpy(memory->result, memory->operands[OPERAND_X], array_bytes(&step->x));
+        return;
+    }
+
+    struct blur blur = {
+        .plan = plan,
+        .in = memory->operands[OPERAND_X],
+        .out = memory->result,
+        .pixel_bytes = image->channels * dtype_size(image->dtype),
+        .radius_y = plan->vertical ? plan->radius : 0,
+    };
+    int64_t window = (2 * plan->radius + 1) * (2 * blur.radius_y + 1);
+    blur.loops = blur_loops_for(image->dtype, plan->falloff == 0 ? window : 0);
+    blur.pixel_sum_bytes = image->channels * blur.loops->sum_size;
+    for (int k = 0; k <= plan->radius; k++) {
+        blur.weights[k] = exp(-plan->falloff * k * k);
+        blur.half_totals[k] = k == 0 ? 0.5 : blur.half_totals[k - 1] + blur.weights[k];
+    }
+
+    /* Tiles several radii across, so that little of the work is on margins. */
+    int strip_samples = MIN(MAX(MIN_STRIP, 8 * plan->radius * image->channels), MAX_LINE / 2);
+    blur.strip_width = MIN(strip_samples / image->channels, image->width);
+    blur.band_height =
+        MAX(TASK_SAMPLES / (blur.strip_width * image->channels), plan->falloff == 0 ? 8 * blur.radius_y : 0);
+    blur.strips = howmany(image->width, blur.strip_width);
+    blur.bands = howmany(image->height, blur.band_height);
+    parallel_for(workers, image->batch * blur.bands * blur.strips, blur_tile, &blur);
+}

@@ -1,0 +1,120 @@
+// The u8 Gaussian in f16, summed in f32. Results are divided by the total of the weights as rounded, so each
+// pass is off by at most 1/16 from its weights, and the rows' sums by 1/8 from their rounding to f16.
+#include "kernels/blur/matrix.cuh"
+
+namespace blur
+{
+namespace
+{
+
+template <int PAD_, int DEPTH_, int TILES_, int BLOCKS_>
+struct Gaussian {
+    using Sum = float;
+    static constexpr bool BOX = false;
+    static constexpr int PAD = PAD_, DEPTH = DEPTH_, TILES = TILES_, BLOCKS = BLOCKS_;
+    static constexpr int CHUNKS = 2 * PAD / CHUNK + 1; // that a tile reads
+    // A byte with a zero above it is an f16 of SAMPLE_UNIT times its value. Weights are scaled up in return.
+    static constexpr float SAMPLE_UNIT = 0x1p-24f, WEIGHT_SCALE = 0x1p15f;
+
+    unsigned across[CHUNKS][4], down[DEPTH][4];
+    unsigned history[TILES][DEPTH][2][2] = {}; // by age, half of the columns, and half of the rows
+
+    __device__ static float stored(float weight)
+    {
+        return round_to_half(weight * WEIGHT_SCALE) / WEIGHT_SCALE;
+    }
+
+    __device__ static float column_scale(float total)
+    {
+        return __fdividef(1 / (SAMPLE_UNIT * WEIGHT_SCALE * WEIGHT_SCALE), total);
+    }
+
+    __device__ static int tile_left(int tile)
+    {
+        return (threadIdx.x / 32 * TILES + tile) * TILE;
+    }
+
+    __device__ explicit Gaussian(const Band<float> &band)
+    {
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+#pragma unroll
+            for (int chunk = 0; chunk < CHUNKS; chunk++) {
+                int byte = chunk * CHUNK - PAD + 4 * band.t + i / 2 * 2;
+                across[chunk][i] = pack_halves(band.across(i % 2, byte) * WEIGHT_SCALE,
+                                               band.across(i % 2, byte + 1) * WEIGHT_SCALE);
+            }
+#pragma unroll
+            for (int age = 0; age < DEPTH; age++) {
+                int row = 2 * band.t + i / 2 * 8;
+                down[age][i] = pack_halves(band.down(i % 2, age, row) * WEIGHT_SCALE,
+                                           band.down(i % 2, age, row + 1) * WEIGHT_SCALE);
+            }
+        }
+    }
+
+    __device__ void push(const uint4 *rows)
+    {
+        float sums[TILES][2][4] = {};
+#pragma unroll
+        for (int pair = 0; pair < TILES + CHUNKS - 1; pair += 2) {
+            unsigned words[4];
+            load_fragments(words, rows + pair);
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                unsigned low = __byte_perm(words[i], 0, 0x4140), high = __byte_perm(words[i], 0, 0x4342);
+#pragma unroll
+                for (int tile = 0; tile < TILES; tile++)
+                    if (int chunk = pair + i % 2 - tile; chunk >= 0 && chunk < CHUNKS)
+                        multiply_add(sums[tile][i / 2], across[chunk], low, high);
+            }
+        }
+#pragma unroll
+        for (int tile = 0; tile < TILES; tile++)
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+#pragma unroll
+                for (int age = DEPTH - 1; age > 0; age--)
+                    history[tile][age][i / 2][i % 2] = history[tile][age - 1][i / 2][i % 2];
+                const float *pair = &sums[tile][i % 2][i / 2 * 2];
+                history[tile][0][i / 2][i % 2] = pack_halves(pair[0], pair[1]);
+            }
+    }
+
+    template <class Emit>
+    __device__ void finish(const float (&row_totals)[2], const float *column_scales, Emit emit) const
+    {
+        constexpr float ROUNDER = 0x1.8p23f; // adding it leaves the nearest integer in the lowest byte
+        const float row_scales[] = {__fdividef(1, row_totals[0]), __fdividef(1, row_totals[1])};
+#pragma unroll
+        for (int tile = 0; tile < TILES; tile++) {
+            float sums[2][4] = {};
+#pragma unroll
+            for (int i = 0; i < 2 * DEPTH; i++)
+                multiply_add(sums[i % 2], down[i / 2], history[tile][i / 2][i % 2][0],
+                             history[tile][i / 2][i % 2][1]);
+            const float4 four = *reinterpret_cast<const float4 *>(column_scales + tile_left(tile));
+            const float scales[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                unsigned means[4];
+#pragma unroll
+                for (int x = 0; x < 4; x++)
+                    means[x] = __float_as_uint(
+                        fmaf(sums[x / 2][2 * half + x % 2], scales[x] * row_scales[half], ROUNDER));
+                emit(tile_left(tile), half, pack_bytes(means, 0));
+            }
+        }
+    }
+};
+
+} // namespace
+
+void launch_matrix_gaussian(const Launch &launch)
+{
+    static_assert(MATRIX_MAX_GAUSSIAN_RADIUS == 32, "the last filter must reach this far");
+    launch_first_fit<Gaussian<16, 2, 4, 3>, Gaussian<32, 2, 4, 2>, Gaussian<16, 3, 4, 2>,
+                     Gaussian<64, 3, 4, 2>, Gaussian<32, 5, 2, 2>, Gaussian<128, 5, 4, 1>>(launch);
+}
+
+} // namespace blur

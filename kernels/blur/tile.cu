@@ -1,0 +1,101 @@
+// Both axes in one pass, for small radii. Each thread sums a run down one column into shared memory, then a
+// run along one row, and then divides and stores a column.
+#include "kernels/blur/window.cuh"
+
+namespace blur
+{
+namespace
+{
+
+constexpr int RUN = 16;             // also a tile's height
+constexpr int NARROW = 12 * RUN;    // a tile's width in samples: whole runs for 1 to 4 channels
+constexpr int NARROW_MAX_HALO = 64; // past this, tiles of 4-byte sums are twice as wide
+
+template <class Sum>
+constexpr int MAX_THREADS = (sizeof(Sum) == 4 ? 2 * NARROW : NARROW) + TILE_MAX_HALO_BYTES / sizeof(Sum);
+
+struct Tiling {
+    TileGrid grid;
+    int width, pitch; // in samples
+};
+
+template <class T, bool BOX>
+__global__ void __launch_bounds__(MAX_THREADS<SumOf<T, BOX>>, 2)
+    blur_tile(const T *__restrict__ in, T *__restrict__ out, blur_plan plan, Tiling tiling)
+{
+    using Sum = SumOf<T, BOX>;
+    extern __shared__ int64_t shared[];
+    __shared__ int64_t row_offsets[RUN + 2 * TILE_MAX_RADIUS];
+    __shared__ Sum table[2 * (TILE_MAX_RADIUS + 1)], row_totals[RUN];
+    Sum *tile = reinterpret_cast<Sum *>(shared);
+
+    const image &image = plan.image;
+    const int thread = threadIdx.x, channels = image.channels, pitch = tiling.pitch;
+    const int64_t row_samples = image.width * channels, top = int64_t(tiling.grid.band()) * RUN;
+    const int64_t start = tiling.grid.image() * image.height * row_samples;
+    const int64_t x = int64_t(tiling.grid.strip()) * (tiling.width / channels) + thread / channels;
+    const int channel = thread % channels;
+
+    const Window<Sum, BOX> window(plan, table);
+    window.fill(plan, thread);
+    fill_row_offsets(row_offsets, RUN + 2 * plan.radius, top - plan.radius, plan);
+    __syncthreads();
+
+    Sum sums[RUN] = {};
+    if (thread < tiling.width + 2 * plan.radius * channels) {
+        int64_t source = border_source(plan.border, x - plan.radius, image.width);
+        if (source >= 0)
+            sum_column_run(sums, window, in + start + source * channels + channel, row_offsets,
+                           Sum(plan.prescale));
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            tile[i * pitch + thread] = sums[i];
+    }
+    if (thread < RUN)
+        row_totals[thread] = window.total(top + thread, image.height) * Sum(plan.prescale);
+    __syncthreads();
+
+    const int line = thread / RUN;
+    Sum *run = tile + thread % RUN * pitch + line / channels * channels * RUN + line % channels;
+    if (thread < tiling.width)
+        sum_run(sums, window, [&](int i) { return run[i * channels]; });
+    __syncthreads();
+    if (thread < tiling.width) {
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            run[i * channels] = sums[i];
+    }
+    __syncthreads();
+
+    if (thread >= tiling.width || x >= image.width)
+        return;
+    const Sum column_total = window.total(x, image.width);
+    const int rows = int(min(image.height - top, int64_t(RUN)));
+    out += start + top * row_samples + x * channels + channel;
+#pragma unroll 4
+    for (int i = 0; i < rows; i++, out += row_samples)
+        *out = mean_of<T>(tile[i * pitch + thread], column_total * row_totals[i]);
+}
+
+} // namespace
+
+void launch_tile(const Launch &launch)
+{
+    const blur_plan &plan = launch.plan;
+    const image &image = plan.image;
+    with_types(plan, [&](auto sample, auto box) {
+        using T = decltype(sample);
+        using Sum = SumOf<T, box>;
+        int halo = 2 * plan.radius * image.channels;
+        int width = sizeof(Sum) == 4 && halo > NARROW_MAX_HALO ? 2 * NARROW : NARROW;
+        int threads = width + divide_up(halo, 32) * 32;
+        // A warp reads 16 rows of two neighbouring channels, or of two runs if there is one channel.
+        Tiling tiling{tile_grid(image.width * image.channels, width, image.height, RUN), width,
+                      threads + (image.channels == 1 ? 1 : 2)};
+        blur_tile<T, box><<<block_count(tiling.grid.strips, tiling.grid.bands, image.batch), threads,
+                            RUN * tiling.pitch * sizeof(Sum), launch.stream>>>(
+            static_cast<const T *>(launch.in), static_cast<T *>(launch.out), plan, tiling);
+    });
+}
+
+} // namespace blur
