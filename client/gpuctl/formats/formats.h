@@ -87,12 +87,14 @@ struct sample_allocator {
 struct origin {
     enum file_format format;
     enum dtype dtype;
-    bool is_image;     /* an image format, or raw pixels */
-    double full_scale; /* white in an image: the maxval, else the dtype's top, or 1 for floats */
-    bool big_endian;   /* of a raw file */
-    bool bgr;          /* of a raw file */
-    bool lossless;     /* of a WebP file */
-    uint8_t *profile;  /* ICC, or NULL */
+    bool is_image;      /* an image format, or raw pixels */
+    double full_scale;  /* white in an image: the maxval, else the dtype's top, or 1 for floats */
+    bool big_endian;    /* of a raw file */
+    bool bgr;           /* of a raw file */
+    bool lossless;      /* of a WebP file */
+    bool compressed;    /* of a TIFF file */
+    bool premultiplied; /* a TIFF file's colours are already multiplied by alpha */
+    uint8_t *profile;   /* ICC, or NULL */
     size_t profile_size;
 };
 

@@ -1,0 +1,134 @@
+/* Writes PNG with libdeflate, which libpng cannot use. */
+#include "client/gpuctl/formats/png_filter.h"
+#include "client/gpuctl/formats/samples.h"
+
+#include <libdeflate.h>
+
+enum {
+    COMPRESSION_LEVEL = 1,
+    CHUNK_BYTES = 1 << 20,
+    BAND_ROWS = 16, /* rows that share one choice of filter */
+};
+
+static void store_be32(uint8_t *bytes, uint32_t value)
+{
+    swap_bytes(bytes, &value, 1, sizeof value);
+}
+
+static int write_chunk(struct writing *writing, const char *name, const void *data, size_t size)
+{
+    uint8_t head[8], checksum[4];
+    store_be32(head, size);
+    memcpy(head + 4, name, 4);
+    store_be32(checksum, libdeflate_crc32(libdeflate_crc32(0, name, 4), data, size));
+    int code = write_bytes(writing, head, sizeof head);
+    if (code == 0)
+        code = write_bytes(writing, data, size);
+    return code ? code : write_bytes(writing, checksum, sizeof checksum);
+}
+
+/* Returns new memory that holds `reserved` zeros and then a zlib stream, or NULL. */
+static uint8_t *deflate_bytes(const void *data, size_t size, size_t reserved, size_t *total)
+{
+    struct libdeflate_compressor *deflater = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
+    if (!deflater)
+        return NULL;
+    size_t bound = libdeflate_zlib_compress_bound(deflater, size);
+    uint8_t *stream = malloc(reserved + bound);
+    if (stream) {
+        memset(stream, 0, reserved);
+        *total = reserved + libdeflate_zlib_compress(deflater, data, size, stream + reserved, bound);
+    }
+    libdeflate_free_compressor(deflater);
+    return stream;
+}
+
+static int write_header(struct writing *writing)
+{
+    static const uint8_t colour_types[] = {0, 4, 2, 6}; /* by channels */
+    const struct image *image = &writing->image;
+    uint8_t header[13] = {[8] = 8 * dtype_size(image->dtype), [9] = colour_types[image->channels - 1]};
+    store_be32(header, image->width);
+    store_be32(header + 4, image->height);
+    int code = write_bytes(writing, "\x89PNG\r\n\x1a\n", 8);
+    return code ? code : write_chunk(writing, "IHDR", header, sizeof header);
+}
+
+static int write_profile(struct writing *writing)
+{
+    static const char name[] = "ICC profile";
+    size_t size;
+    uint8_t *chunk = deflate_bytes(writing->profile, writing->profile_size, sizeof name + 1, &size);
+    if (!chunk)
+        return out_of_memory(writing->err);
+    memcpy(chunk, name, sizeof name);
+    int code = write_chunk(writing, "iCCP", chunk, size);
+    free(chunk);
+    return code;
+}
+
+/* The filter that leaves the smallest residues. `trial` has room for a filtered row. */
+static enum row_filter best_filter(uint8_t *trial, const uint8_t *row, const uint8_t *above, size_t size,
+                                   size_t pixel_size)
+{
+    enum row_filter best = FILTER_UP;
+    uint64_t least = UINT64_MAX;
+    for (enum row_filter filter = FILTER_SUB; filter < FILTER_COUNT; filter++) {
+        filter_row(trial, filter, row, above, size, pixel_size);
+        uint64_t cost = 0;
+        for (size_t i = 1; i <= size; i++)
+            cost += abs((int8_t)trial[i]);
+        if (cost < least) {
+            least = cost;
+            best = filter;
+        }
+    }
+    return best;
+}
+
+/* `spare` holds two rows of zeros: the row above the first, and then rows in PNG's byte order. */
+static void filter_rows(const struct writing *writing, uint8_t *filtered, uint8_t *spare)
+{
+    const struct image *image = &writing->image;
+    size_t size = image_row_bytes(image), pixel_size = image_pixel_bytes(image);
+    const uint8_t *above = spare + size;
+    enum row_filter filter = FILTER_SUB;
+    for (size_t y = 0; y < image->height; y++, filtered += size + 1) {
+        const uint8_t *row = (const uint8_t *)writing->samples + y * size;
+        if (image->dtype == DTYPE_U16) {
+            swap_bytes(spare + y % 2 * size, row, size / 2, 2);
+            row = spare + y % 2 * size;
+        }
+        if (y % BAND_ROWS == 1)
+            filter = best_filter(filtered, row, above, size, pixel_size);
+        filter_row(filtered, filter, row, above, size, pixel_size);
+        above = row;
+    }
+}
+
+static int write_samples(struct writing *writing)
+{
+    size_t row_bytes = image_row_bytes(&writing->image), size = writing->image.height * (row_bytes + 1);
+    uint8_t *filtered = malloc(size), *spare = calloc(2, row_bytes), *stream = NULL;
+    if (filtered && spare) {
+        filter_rows(writing, filtered, spare);
+        stream = deflate_bytes(filtered, size, 0, &size);
+    }
+    free(spare);
+    free(filtered);
+    int code = stream ? 0 : out_of_memory(writing->err);
+    for (size_t at = 0; at < size && code == 0; at += CHUNK_BYTES)
+        code = write_chunk(writing, "IDAT", stream + at, size - at < CHUNK_BYTES ? size - at : CHUNK_BYTES);
+    free(stream);
+    return code;
+}
+
+int write_png(struct writing *writing)
+{
+    int code = write_header(writing);
+    if (code == 0 && writing->profile)
+        code = write_profile(writing);
+    if (code == 0)
+        code = write_samples(writing);
+    return code ? code : write_chunk(writing, "IEND", "", 0);
+}
