@@ -139,7 +139,7 @@ static void summarise(sqlite3_context *context, int count, sqlite3_value **value
         .uid = (uint32_t)sqlite3_value_int64(values[1]),
         .failed = sqlite3_value_int(values[2]),
         .bytes = (uint64_t)sqlite3_value_int64(values[3]),
-        .run_us = sqlite3_value_double(values[4]),
+        .busy_us = sqlite3_value_double(values[4]),
         .total_us = sqlite3_value_double(values[5]),
     };
     scan->out_of_memory = !summary_add(scan->summary, &job);
@@ -156,7 +156,8 @@ static int prepare_select(sqlite3 *db, const struct history_query *query, sqlite
     const char *outcome = query->failed ? " AND status <> 'ok'" : " AND status = 'ok'";
     const char *take = query->kind == HISTORY_JOBS
                            ? "1"
-                           : "summarise(ops, uid, status <> 'ok', bytes_in + bytes_out, run_us, total_us)";
+                           : "summarise(ops, uid, status <> 'ok', bytes_in + bytes_out, "
+                             "upload_us + run_us + download_us, total_us)";
     char sql[512];
     /* CASE fixes the order: only rows that pass the filters are taken. */
     snprintf(

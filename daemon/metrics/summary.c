@@ -15,7 +15,7 @@ enum { MAX_GROUPS = 1024, TABLE_SIZE = 4 * MAX_GROUPS };
 struct group {
     uint32_t uid;
     uint64_t count, failed, bytes;
-    double run_us, total_us;
+    double busy_us;
     struct percentiles percentiles; /* of the jobs that succeeded */
     size_t ops_size;
     char ops[];
@@ -74,8 +74,7 @@ bool summary_add(struct summary *summary, const struct summary_job *job)
     group->count++;
     group->failed += job->failed;
     group->bytes += job->bytes;
-    group->run_us += job->run_us;
-    group->total_us += job->total_us;
+    group->busy_us += job->busy_us;
     if (!job->failed && job->total_us >= 0 && job->total_us < 1e15)
         percentiles_add(&group->percentiles, (uint64_t)(job->total_us * NS_PER_US + 0.5));
     return true;
@@ -84,8 +83,8 @@ bool summary_add(struct summary *summary, const struct summary_job *job)
 static int compare_groups(const void *a, const void *b)
 {
     const struct group *left = *(struct group *const *)a, *right = *(struct group *const *)b;
-    if (left->run_us != right->run_us)
-        return left->run_us > right->run_us ? -1 : 1;
+    if (left->busy_us != right->busy_us)
+        return left->busy_us > right->busy_us ? -1 : 1;
     int by_ops = strcmp(left->ops, right->ops);
     return by_ops ? by_ops : (left->uid > right->uid) - (left->uid < right->uid);
 }
@@ -96,7 +95,7 @@ void summary_pack(struct summary *summary, msgpack_packer *packer)
     msgpack_pack_array(packer, summary->count);
     for (size_t i = 0; i < summary->count; i++) {
         const struct group *group = summary->groups[i];
-        msgpack_pack_map(packer, 9);
+        msgpack_pack_map(packer, 8);
         pack_key_string(packer, "ops", group->ops);
         if (group == summary->other)
             pack_key_string(packer, "uid", NULL);
@@ -107,7 +106,6 @@ void summary_pack(struct summary *summary, msgpack_packer *packer)
         pack_key_uint(packer, "bytes", group->bytes);
         pack_key_double(packer, "p50_us", percentiles_us(&group->percentiles, 50));
         pack_key_double(packer, "p99_us", percentiles_us(&group->percentiles, 99));
-        pack_key_double(packer, "run_us", group->run_us);
-        pack_key_double(packer, "total_us", group->total_us);
+        pack_key_double(packer, "busy_us", group->busy_us);
     }
 }

@@ -12,7 +12,8 @@ struct summary_job {
     uint32_t uid;
     bool failed;
     uint64_t bytes;
-    double run_us, total_us;
+    double busy_us; /* copying and running */
+    double total_us;
 };
 
 /* NULL if out of memory. */
@@ -22,5 +23,5 @@ void summary_destroy(struct summary *summary);
 /* False if out of memory. */
 bool summary_add(struct summary *summary, const struct summary_job *job);
 
-/* Packs the groups, the most device time first. Nothing may be added afterwards. */
+/* Packs the groups, the busiest first. Nothing may be added afterwards. */
 void summary_pack(struct summary *summary, msgpack_packer *packer);

@@ -1,0 +1,241 @@
+#include "client/gpuctl/monitor/page.h"
+
+#include "client/gpuctl/monitor/table.h"
+
+#include <inttypes.h>
+#include <langinfo.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BAR_WIDTH = 20, STREAMS_PER_LINE = 10, ESCAPED_SIZE = 2048 };
+
+bool page_has_unicode(void)
+{
+    locale_t locale = newlocale(LC_CTYPE_MASK, "", NULL);
+    if (!locale)
+        return false;
+    bool unicode = strcmp(nl_langinfo_l(CODESET, locale), "UTF-8") == 0;
+    freelocale(locale);
+    return unicode;
+}
+
+static void print_escaped(FILE *out, const struct gpujob_value *map, const char *key)
+{
+    char safe[ESCAPED_SIZE];
+    const char *text = value_text(map, key);
+    fputs(escape(safe, sizeof safe, text, strlen(text)), out);
+}
+
+static void print_device(const struct page *page)
+{
+    const struct gpujob_value *device = gpujob_value_get(page->status, "device");
+    fputs("Device   ", page->out);
+    print_escaped(page->out, device, "name");
+    fputs(" (", page->out);
+    print_escaped(page->out, page->status, "backend");
+    fputs(")", page->out);
+    if (gpujob_value_get(device, "utilization_percent"))
+        fprintf(page->out, ", %.0f%% busy", value_number(device, "utilization_percent"));
+    if (gpujob_value_get(device, "temperature_c"))
+        fprintf(page->out, ", %.0f C", value_number(device, "temperature_c"));
+    if (gpujob_value_get(device, "memory_others"))
+        fprintf(page->out, "; other programs hold %s",
+                show_bytes(value_number(device, "memory_others")).text);
+    putc('\n', page->out);
+}
+
+static void print_memory(const struct page *page)
+{
+    const struct gpujob_value *memory = gpujob_value_get(page->status, "memory");
+    double limit = value_number(memory, "limit"), used = value_number(memory, "used");
+    double reserved = value_number(memory, "reserved");
+    bool unicode = page_has_unicode();
+    fputs("Memory   [", page->out);
+    for (int i = 0; i < BAR_WIDTH; i++) {
+        double start = limit * i / BAR_WIDTH;
+        const char *full = unicode ? "█" : "#", *spare = unicode ? "░" : "-";
+        fputs(used > start ? full : reserved > start ? spare : " ", page->out);
+    }
+    fprintf(page->out, "] %s of %s used, %s reserved\n", show_bytes(used).text, show_bytes(limit).text,
+            show_bytes(reserved).text);
+}
+
+double page_stream_load(const struct page *page, size_t stream)
+{
+    double now = value_number(gpujob_value_at(gpujob_value_get(page->status, "streams"), stream), "busy_us");
+    double then =
+        value_number(gpujob_value_at(gpujob_value_get(page->earlier, "streams"), stream), "busy_us");
+    double span_us = page->earlier ? page->elapsed_us : 1e6 * value_number(page->status, "uptime_s");
+    return span_us > 0 ? fmin((now - then) / span_us, 1) : 0;
+}
+
+static void print_streams(const struct page *page)
+{
+    size_t count = gpujob_value_count(gpujob_value_get(page->status, "streams"));
+    if (count == 0)
+        return;
+    fputs("Streams ", page->out);
+    for (size_t i = 0; i + 1 < count; i++)
+        fprintf(page->out, "%s %s", i > 0 && i % STREAMS_PER_LINE == 0 ? "\n        " : "",
+                show_percent(page_stream_load(page, i)).text);
+    fprintf(page->out, " busy%s; small jobs' %s\n", page->earlier ? "" : " since the start",
+            show_percent(page_stream_load(page, count - 1)).text);
+}
+
+static void print_jobs(const struct page *page)
+{
+    static const char *const states[] = {"running", "queued", "done", "failed", "cancelled"};
+    const struct gpujob_value *jobs = gpujob_value_get(page->status, "jobs");
+    for (size_t i = 0; i < sizeof states / sizeof *states; i++)
+        fprintf(page->out, "%s%s %s", i == 0 ? "Jobs     " : ", ",
+                show_count(value_number(jobs, states[i])).text, states[i]);
+    putc('\n', page->out);
+}
+
+static void print_log(const struct page *page)
+{
+    const struct gpujob_value *log = gpujob_value_get(page->status, "log");
+    fprintf(page->out, "Log      %s written, %s dropped\n", show_count(value_number(log, "written")).text,
+            show_count(value_number(log, "dropped")).text);
+    if (*value_text(log, "error")) {
+        fputs(gpujob_value_bool(gpujob_value_get(log, "failing")) ? "         FAILING: " : "         ",
+              page->out);
+        print_escaped(page->out, log, "error");
+        putc('\n', page->out);
+    }
+}
+
+void page_print_summary(const struct page *page)
+{
+    uint64_t connections = value_uint(page->status, "connections");
+    fputs("gpujobd  ", page->out);
+    print_escaped(page->out, page->status, "version");
+    fprintf(page->out, ", pid %" PRIu64 ", up %s, %s connection%s\n", value_uint(page->status, "pid"),
+            show_duration(1e6 * value_number(page->status, "uptime_s")).text,
+            show_count((double)connections).text, connections == 1 ? "" : "s");
+    print_device(page);
+    print_memory(page);
+    print_streams(page);
+    print_jobs(page);
+    print_log(page);
+}
+
+void page_print_ops(const struct page *page)
+{
+    static const struct column columns[] = {{"OP", ALIGN_LEFT},      {"JOBS", ALIGN_RIGHT},
+                                            {"FAILED", ALIGN_RIGHT}, {"P50", ALIGN_RIGHT},
+                                            {"P99", ALIGN_RIGHT},    {0}};
+    const struct gpujob_value *ops = gpujob_value_get(page->status, "ops");
+    if (gpujob_value_count(ops) == 0)
+        return;
+    struct table table;
+    table_begin(&table, columns);
+    for (size_t i = 0; i < gpujob_value_count(ops); i++) {
+        const struct gpujob_value *op = gpujob_value_at(ops, i);
+        table_add(&table, "%s", gpujob_value_key(ops, i));
+        table_add(&table, "%s", show_count(value_number(op, "count")).text);
+        table_add(&table, "%s", show_count(value_number(op, "failed")).text);
+        table_add(&table, "%s", show_duration(value_number(op, "p50_us")).text);
+        table_add(&table, "%s", show_duration(value_number(op, "p99_us")).text);
+    }
+    putc('\n', page->out);
+    table_end(&table, page->out);
+}
+
+/* A process's connections, added up. */
+struct process {
+    uint64_t pid, uid;
+    const char *name;
+    double jobs, busy_us, queued, buffers, bytes;
+    double recent_us;
+};
+
+/* Returns the processes, which the caller frees. */
+static struct process *list_processes(const struct gpujob_value *status, size_t *count)
+{
+    const struct gpujob_value *clients = gpujob_value_get(status, "clients");
+    struct process *processes = resize_array(NULL, gpujob_value_count(clients), sizeof *processes);
+    *count = 0;
+    for (size_t i = 0; i < gpujob_value_count(clients); i++) {
+        const struct gpujob_value *client = gpujob_value_at(clients, i);
+        struct process key = {.pid = value_uint(client, "pid"),
+                              .uid = value_uint(client, "uid"),
+                              .name = value_text(client, "name")};
+        struct process *process = processes;
+        while (process < processes + *count && (process->pid != key.pid || process->uid != key.uid))
+            process++;
+        if (process == processes + *count)
+            processes[(*count)++] = key;
+        process->jobs += value_number(client, "jobs");
+        process->busy_us += value_number(client, "busy_us");
+        process->queued += value_number(client, "queued");
+        process->buffers += value_number(client, "buffers");
+        process->bytes += value_number(client, "bytes");
+    }
+    return processes;
+}
+
+static void find_recent_loads(const struct page *page, struct process *processes, size_t count)
+{
+    size_t earlier_count;
+    struct process *earlier = list_processes(page->earlier, &earlier_count);
+    for (struct process *process = processes; process < processes + count; process++) {
+        process->recent_us = process->busy_us;
+        for (const struct process *old = earlier; old < earlier + earlier_count; old++)
+            if (old->pid == process->pid && old->uid == process->uid)
+                process->recent_us = fmax(process->busy_us - old->busy_us, 0);
+    }
+    free(earlier);
+}
+
+static int heavier_first(const void *a, const void *b)
+{
+    const struct process *left = a, *right = b;
+    const double differences[] = {right->recent_us - left->recent_us, right->bytes - left->bytes,
+                                  right->busy_us - left->busy_us, (double)left->pid - (double)right->pid};
+    for (size_t i = 0; i < sizeof differences / sizeof *differences; i++)
+        if (differences[i] != 0)
+            return differences[i] > 0 ? 1 : -1;
+    return 0;
+}
+
+void page_print_clients(const struct page *page, size_t most)
+{
+    const struct column columns[] = {{"PID", ALIGN_RIGHT},
+                                     {"USER", ALIGN_LEFT},
+                                     {"CLIENT", ALIGN_LEFT},
+                                     {"JOBS", ALIGN_RIGHT},
+                                     {"BUSY", ALIGN_RIGHT},
+                                     {"QUEUED", ALIGN_RIGHT},
+                                     {"BUFFERS", ALIGN_RIGHT},
+                                     {"MEMORY", ALIGN_RIGHT},
+                                     {page->earlier ? "LOAD" : NULL, ALIGN_RIGHT},
+                                     {0}};
+    size_t count;
+    struct process *processes = list_processes(page->status, &count);
+    find_recent_loads(page, processes, count);
+    qsort(processes, count, sizeof *processes, heavier_first);
+
+    if (count > 0 && most > 0) {
+        struct table table;
+        table_begin(&table, columns);
+        for (const struct process *process = processes; process < processes + (count < most ? count : most);
+             process++) {
+            table_add(&table, "%" PRIu64, process->pid);
+            table_add(&table, "%s", show_user(process->uid).text);
+            table_add(&table, "%s", process->name);
+            table_add(&table, "%s", show_count(process->jobs).text);
+            table_add(&table, "%s", show_duration(process->busy_us).text);
+            table_add(&table, "%s", show_count(process->queued).text);
+            table_add(&table, "%s", show_count(process->buffers).text);
+            table_add(&table, "%s", show_bytes(process->bytes).text);
+            if (page->earlier)
+                table_add(&table, "%s", show_percent(process->recent_us / page->elapsed_us).text);
+        }
+        putc('\n', page->out);
+        table_end(&table, page->out);
+    }
+    free(processes);
+}

@@ -1,0 +1,6 @@
+/* The daemon's status in Prometheus's text format. */
+#pragma once
+
+#include "client/gpuctl/monitor/show.h"
+
+void prometheus_print(const struct gpujob_value *status);

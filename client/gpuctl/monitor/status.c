@@ -1,0 +1,41 @@
+#include "client/gpuctl/monitor/page.h"
+#include "client/gpuctl/monitor/prometheus.h"
+
+enum { FLAG_JSON, FLAG_PROMETHEUS };
+
+enum { CLIENTS_SHOWN = 8 };
+
+static int run_status(const struct invocation *call)
+{
+    if (call->values[FLAG_JSON] && call->values[FLAG_PROMETHEUS])
+        return fail(EXIT_USAGE, "give --json or --prometheus, not both");
+    struct gpujob_reply *reply;
+    int failure = call_daemon(call, GPUJOB_NO_START, "status", NULL, &reply);
+    if (failure)
+        return failure;
+
+    if (call->values[FLAG_JSON]) {
+        value_write_json(stdout, reply->result);
+        putchar('\n');
+    } else if (call->values[FLAG_PROMETHEUS]) {
+        prometheus_print(reply->result);
+    } else {
+        struct page page = {.out = stdout, .status = reply->result};
+        page_print_summary(&page);
+        page_print_ops(&page);
+        page_print_clients(&page, CLIENTS_SHOWN);
+    }
+    gpujob_reply_free(reply);
+    return EXIT_DONE;
+}
+
+const struct command command_status = {
+    .name = "status",
+    .summary = "Show the device, its memory, the queue and the heaviest clients",
+    .description = "It never starts a daemon, and exits with 3 if none answers.\n",
+    .examples = "gpuctl status\n"
+                "gpuctl status --prometheus\n",
+    .flags = {[FLAG_JSON] = {"json", 0, NULL, "Print all of it as JSON"},
+              [FLAG_PROMETHEUS] = {"prometheus", 0, NULL, "Print metrics in Prometheus's text format"}},
+    .run = run_status,
+};
