@@ -8,3 +8,15 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET GLOBAL sqlite3)
 file(GLOB metrics_sources CONFIGURE_DEPENDS metrics/*.c)
 add_library(metrics STATIC ${metrics_sources})
 target_link_libraries(metrics PUBLIC protocol PRIVATE PkgConfig::SQLITE Threads::Threads ${CMAKE_DL_LIBS})
+
+# All but main, so that tests and fuzzers can link it too.
+pkg_check_modules(LIBUV REQUIRED IMPORTED_TARGET GLOBAL libuv)
+file(GLOB sources CONFIGURE_DEPENDS base/*.c device/*.c device/*.cu jobs/*.c rpc/*.c)
+if(NOT GPUJOB_HAVE_CUDA)
+    list(FILTER sources EXCLUDE REGEX "/device/cuda[^/]*$")
+endif()
+add_library(server STATIC ${sources} restart.c server.c systemd.c)
+target_link_libraries(server PUBLIC kernels metrics settings PkgConfig::LIBUV)
+
+add_executable(gpujobd main.c)
+target_link_libraries(gpujobd PRIVATE server)

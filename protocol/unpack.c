@@ -105,11 +105,8 @@ int unpack_dtype(const msgpack_object *object, enum dtype *dtype, struct error *
 {
     struct text name;
     int found = unpack_text(object, &name) ? text_find(name, dtype_names) : -1;
-    if (found < 0) {
-        char wanted[80] = "one of ";
-        text_join(wanted + strlen(wanted), sizeof wanted - strlen(wanted), dtype_names);
-        return unpack_refuse(err, "dtype", object, wanted);
-    }
+    if (found < 0)
+        return unpack_refuse_choice(err, "dtype", object, dtype_names);
     *dtype = (enum dtype)found;
     return 0;
 }
@@ -157,4 +154,12 @@ void unpack_format_refusal(struct error *err, const char *key, const msgpack_obj
 {
     char found[VALUE_TEXT_SIZE];
     error_format(err, ERR_BAD_REQUEST, "%s is %s; it must be %s", key, unpack_describe(found, value), wanted);
+}
+
+void unpack_format_choices(struct error *err, const char *key, const msgpack_object *value,
+                           const char *const *choices)
+{
+    char found[VALUE_TEXT_SIZE], known[200];
+    error_format(err, ERR_BAD_REQUEST, "%s is %s; it must be one of %s", key, unpack_describe(found, value),
+                 text_join(known, sizeof known, choices));
 }

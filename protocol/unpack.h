@@ -36,3 +36,9 @@ void unpack_format_refusal(struct error *err, const char *key, const msgpack_obj
                            const char *wanted);
 #define unpack_refuse(err, key, value, wanted)                                                               \
     (unpack_format_refusal(err, key, value, wanted), (int)ERR_BAD_REQUEST)
+
+/* The same, wanting one of a NULL-ended list. */
+void unpack_format_choices(struct error *err, const char *key, const msgpack_object *value,
+                           const char *const *choices);
+#define unpack_refuse_choice(err, key, value, choices)                                                       \
+    (unpack_format_choices(err, key, value, choices), (int)ERR_BAD_REQUEST)

@@ -1,0 +1,202 @@
+/* The CPU back end: host memory, and one pool of threads that all streams share. */
+#include "daemon/device/device.h"
+#include "kernels/runtime/workers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* Touching fresh pages costs more than most ops, so large blocks are mapped whole and kept for reuse. */
+#define MAPPED_BLOCK_BYTES (2 * MIB)
+#define MAX_SPARE_BYTES (1 * GIB)
+enum { MAX_SPARES = 32 };
+
+struct block {
+    void *memory;
+    uint64_t bytes;
+};
+
+struct cpu_device {
+    struct device base;
+    struct workers *workers;
+    pthread_mutex_t lock;
+    struct block spares[MAX_SPARES]; /* oldest first */
+    size_t spare_count;
+    uint64_t spare_bytes;
+};
+
+static struct cpu_device *cpu_of(struct device *device)
+{
+    return (struct cpu_device *)device;
+}
+
+/* With the lock held. */
+static struct block take_spare(struct cpu_device *cpu, size_t index)
+{
+    struct block block = cpu->spares[index];
+    memmove(&cpu->spares[index], &cpu->spares[index + 1], (--cpu->spare_count - index) * sizeof block);
+    cpu->spare_bytes -= block.bytes;
+    return block;
+}
+
+/* With the lock held. */
+static void unmap_oldest_spare(struct cpu_device *cpu)
+{
+    struct block block = take_spare(cpu, 0);
+    munmap(block.memory, block.bytes);
+    cpu->base.reserved_bytes -= block.bytes;
+}
+
+static void *map_block(struct cpu_device *cpu, uint64_t bytes)
+{
+    void *memory = NULL;
+    pthread_mutex_lock(&cpu->lock);
+    for (size_t i = cpu->spare_count; i-- > 0 && !memory;)
+        if (cpu->spares[i].bytes == bytes)
+            memory = take_spare(cpu, i).memory;
+    pthread_mutex_unlock(&cpu->lock);
+    if (memory)
+        return memory;
+
+    memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, bytes, MADV_HUGEPAGE);
+    cpu->base.reserved_bytes += bytes;
+    return memory;
+}
+
+static int cpu_allocate(struct stream *stream, uint64_t bytes, void **memory, struct error *err)
+{
+    if (bytes >= MAPPED_BLOCK_BYTES)
+        *memory = map_block(cpu_of(stream->device), roundup(bytes, MAPPED_BLOCK_BYTES));
+    else if ((*memory = aligned_alloc(DEVICE_ALIGNMENT, bytes)))
+        stream->device->reserved_bytes += bytes;
+    if (!*memory)
+        return error_set(err, ERR_NO_MEMORY, "the system refused %" PRIu64 " bytes of memory", bytes);
+    return 0;
+}
+
+static void cpu_release(struct device *device, struct stream *stream, void *memory, uint64_t bytes)
+{
+    (void)stream;
+    if (bytes < MAPPED_BLOCK_BYTES) {
+        free(memory);
+        device->reserved_bytes -= bytes;
+        return;
+    }
+    struct cpu_device *cpu = cpu_of(device);
+    bytes = roundup(bytes, MAPPED_BLOCK_BYTES);
+    pthread_mutex_lock(&cpu->lock);
+    cpu->spares[cpu->spare_count++] = (struct block){memory, bytes};
+    cpu->spare_bytes += bytes;
+    while (cpu->spare_count == MAX_SPARES ||
+           cpu->spare_bytes > MIN(MAX_SPARE_BYTES, device->memory_bytes / 16))
+        unmap_oldest_spare(cpu);
+    pthread_mutex_unlock(&cpu->lock);
+}
+
+static void cpu_trim(struct device *device, uint64_t keep_bytes)
+{
+    struct cpu_device *cpu = cpu_of(device);
+    pthread_mutex_lock(&cpu->lock);
+    while (cpu->spare_count > 0 && device->reserved_bytes > keep_bytes)
+        unmap_oldest_spare(cpu);
+    pthread_mutex_unlock(&cpu->lock);
+}
+
+static int copy_piece(const struct piece *piece, struct error *err)
+{
+    return piece->direction == TO_DEVICE
+               ? span_read(piece->host, piece->at, piece->memory, piece->bytes, err)
+               : span_write(piece->host, piece->at, piece->memory, piece->bytes, err);
+}
+
+static int cpu_transfer(struct stream *stream, enum direction direction, void *memory,
+                        const struct host_span *host, struct error *err)
+{
+    return stream_copy_pieces(stream, direction, memory, host, copy_piece, err);
+}
+
+static int cpu_duplicate(struct stream *stream, void *to, const void *from, uint64_t bytes, struct error *err)
+{
+    return cpu_transfer(stream, TO_DEVICE, to, &(struct host_span){.memory = (char *)from, .bytes = bytes},
+                        err);
+}
+
+static int cpu_run_steps(struct stream *stream, const struct step *steps, const struct step_memory *memory,
+                         size_t count, uint64_t *run_ns, struct error *err)
+{
+    /* A small job is over before a helper would wake. */
+    struct workers *workers = stream->express ? NULL : cpu_of(stream->device)->workers;
+    uint64_t start = clock_ns();
+    for (size_t i = 0; i < count; i++) {
+        if (stream_check_wanted(stream, err))
+            return err->code;
+        if (array_count(&steps[i].result) > 0)
+            steps[i].op->run_cpu(&steps[i], &memory[i], workers);
+    }
+    *run_ns = clock_ns() - start;
+    return 0;
+}
+
+static void cpu_stream_close(struct stream *stream)
+{
+    stream_finish(stream);
+    free(stream->arena);
+    free(stream);
+}
+
+static struct stream *cpu_stream_open(struct device *device, bool express, struct error *err)
+{
+    struct stream *stream = malloc(sizeof *stream);
+    if (!stream) {
+        (void)error_host_memory(err);
+        return NULL;
+    }
+    int failed = stream_init(stream, device, express, err);
+    if (!failed && express && !(stream->arena = aligned_alloc(DEVICE_ALIGNMENT, EXPRESS_ARENA_BYTES)))
+        failed = error_host_memory(err);
+    if (failed)
+        cpu_stream_close(stream);
+    return failed ? NULL : stream;
+}
+
+static void cpu_close(struct device *device)
+{
+    cpu_trim(device, 0);
+    workers_destroy(cpu_of(device)->workers);
+    free(device);
+}
+
+static const struct device_ops cpu_ops = {
+    .stream_open = cpu_stream_open,
+    .stream_close = cpu_stream_close,
+    .allocate = cpu_allocate,
+    .release = cpu_release,
+    .trim = cpu_trim,
+    .transfer = cpu_transfer,
+    .duplicate = cpu_duplicate,
+    .run_steps = cpu_run_steps,
+    .close = cpu_close,
+};
+
+struct device *cpu_device_open(struct error *err)
+{
+    unsigned threads = workers_available();
+    struct cpu_device *cpu = calloc(1, sizeof *cpu);
+    if (!cpu || !(cpu->workers = workers_create(threads))) {
+        free(cpu);
+        error_format(err, ERR_INTERNAL, "cannot start %u threads", threads);
+        return NULL;
+    }
+    pthread_mutex_init(&cpu->lock, NULL);
+    struct device *device = &cpu->base;
+    device->ops = &cpu_ops;
+    device->target = (struct target){BACKEND_CPU, threads};
+    device->memory_bytes = host_memory_bytes();
+    device->express_cost = 2 * MIB;
+    device->copy_cost = 1;
+    snprintf(device->name, sizeof device->name, "CPU, %u thread%s", threads, threads == 1 ? "" : "s");
+    return device;
+}

@@ -1,0 +1,170 @@
+/* The CUDA back end's context and memory pool. */
+#include "daemon/device/cuda.h"
+
+#include "daemon/device/cuda_copy_kernel.h"
+#include "kernels/runtime/workers.h"
+
+#include <stdlib.h>
+
+void cuda_enter(struct device *device)
+{
+    static _Thread_local bool entered;
+    if (!entered)
+        entered = cudaSetDevice(cuda_of(device)->index) == cudaSuccess;
+}
+
+static void note_reserved(struct cuda_device *cuda)
+{
+    uint64_t bytes;
+    if (cudaMemPoolGetAttribute(cuda->pool, cudaMemPoolAttrReservedMemCurrent, &bytes) == cudaSuccess)
+        cuda->base.reserved_bytes = bytes;
+}
+
+static void cuda_trim(struct device *device, uint64_t keep_bytes)
+{
+    cuda_enter(device);
+    cudaMemPoolTrimTo(cuda_of(device)->pool, keep_bytes);
+    note_reserved(cuda_of(device));
+}
+
+static int cuda_allocate(struct stream *stream, uint64_t bytes, void **memory, struct error *err)
+{
+    struct cuda_device *cuda = cuda_of(stream->device);
+    cudaStream_t handle = cuda_stream_of(stream)->handle;
+    cuda_enter(stream->device);
+    cudaError_t status = cudaMallocFromPoolAsync(memory, bytes, cuda->pool, handle);
+    if (status == cudaErrorMemoryAllocation) {
+        cudaGetLastError();
+        cuda_trim(stream->device, 0);
+        status = cudaMallocFromPoolAsync(memory, bytes, cuda->pool, handle);
+    }
+    if (status != cudaSuccess)
+        *memory = NULL;
+    note_reserved(cuda);
+    return cuda_check(status, "allocating the job's memory", err);
+}
+
+static void cuda_release(struct device *device, struct stream *stream, void *memory, uint64_t bytes)
+{
+    (void)bytes;
+    cudaStream_t handle = stream ? cuda_stream_of(stream)->handle : cuda_of(device)->release_stream;
+    cuda_enter(device);
+    cudaFreeAsync(memory, handle);
+    /* The stream is idle, so this is quick. Until it is seen to pass, the pool may not trim the block. */
+    cudaStreamSynchronize(handle);
+}
+
+static int cuda_compile(struct device *device, struct step *step, struct error *err)
+{
+    cuda_enter(device);
+    return step->op->cuda_compile(step, err);
+}
+
+static bool cuda_pin(struct device *device, void *memory, size_t bytes)
+{
+    cuda_enter(device);
+    if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) == cudaSuccess)
+        return true;
+    cudaGetLastError();
+    return false;
+}
+
+static void cuda_unpin(struct device *device, void *memory)
+{
+    cuda_enter(device);
+    cudaHostUnregister(memory);
+}
+
+static void cuda_close(struct device *device)
+{
+    struct cuda_device *cuda = cuda_of(device);
+    if (cuda->release_stream)
+        cudaStreamDestroy(cuda->release_stream);
+    if (cuda->pool)
+        cudaMemPoolDestroy(cuda->pool);
+    free(cuda);
+}
+
+static const struct device_ops cuda_ops = {
+    .stream_open = cuda_stream_open,
+    .stream_close = cuda_stream_close,
+    .allocate = cuda_allocate,
+    .release = cuda_release,
+    .trim = cuda_trim,
+    .transfer = cuda_transfer,
+    .duplicate = cuda_duplicate,
+    .run_steps = cuda_run_steps,
+    .run_scalars = cuda_run_scalars,
+    .settle = cuda_settle,
+    .compile = cuda_compile,
+    .pin = cuda_pin,
+    .unpin = cuda_unpin,
+    .close = cuda_close,
+};
+
+static int open_context(struct cuda_device *cuda, struct error *err)
+{
+    /* Loading a kernel on first use would stall whichever job came first, and those beside it. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    /* Streams that share a hardware queue wait for each other, and the default is 8 queues. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", 0);
+
+    int count = 0, driver = 0;
+    if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
+        return error_set(err, ERR_NOT_FOUND, "no NVIDIA driver is installed");
+    if (cuda_check(cudaGetDeviceCount(&count), "looking for a GPU", err))
+        return err->code;
+    if (cuda->index >= count)
+        return error_set(err, ERR_NOT_FOUND, "device is %d, but the GPUs are 0 to %d", cuda->index,
+                         count - 1);
+
+    struct cudaDeviceProp properties;
+    struct device *device = &cuda->base;
+    if (cuda_check(cudaSetDevice(cuda->index), "opening the GPU", err) ||
+        cuda_check(cudaGetDeviceProperties(&properties, cuda->index), "describing the GPU", err) ||
+        cuda_check(cudaDeviceGetPCIBusId(device->pci_bus_id, sizeof device->pci_bus_id, cuda->index),
+                   "describing the GPU", err) ||
+        cuda_check(copy_kernel_probe(), "loading the kernels, which may be built for another GPU", err))
+        return err->code;
+    snprintf(device->name, sizeof device->name, "%s", properties.name);
+    device->memory_bytes = properties.totalGlobalMem;
+    return 0;
+}
+
+static int open_pool(struct cuda_device *cuda, struct error *err)
+{
+    struct cudaMemPoolProps properties = {
+        .allocType = cudaMemAllocationTypePinned,
+        .location = {.type = cudaMemLocationTypeDevice, .id = cuda->index},
+    };
+    uint64_t keep_all = UINT64_MAX; /* until it is trimmed */
+    int never = 0;                  /* make one stream wait for another so as to reuse a block */
+    cudaError_t status = cudaMemPoolCreate(&cuda->pool, &properties);
+    if (!status)
+        status = cudaMemPoolSetAttribute(cuda->pool, cudaMemPoolAttrReleaseThreshold, &keep_all);
+    if (!status)
+        status = cudaMemPoolSetAttribute(cuda->pool, cudaMemPoolReuseAllowInternalDependencies, &never);
+    if (!status)
+        status = cudaStreamCreateWithFlags(&cuda->release_stream, cudaStreamNonBlocking);
+    return cuda_check(status, "creating the memory pool", err);
+}
+
+struct device *cuda_device_open(unsigned index, struct error *err)
+{
+    struct cuda_device *cuda = calloc(1, sizeof *cuda);
+    if (!cuda) {
+        (void)error_host_memory(err);
+        return NULL;
+    }
+    cuda->index = (int)index;
+    cuda->may_spin = workers_available() >= MIN_CORES_TO_SPIN;
+    cuda->base.ops = &cuda_ops;
+    cuda->base.target = (struct target){BACKEND_CUDA, 1};
+    cuda->base.express_cost = 32 * MIB;
+    cuda->base.copy_cost = 60; /* device memory against PCIe */
+    if (open_context(cuda, err) || open_pool(cuda, err)) {
+        cuda_close(&cuda->base);
+        return NULL;
+    }
+    return &cuda->base;
+}

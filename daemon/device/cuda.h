@@ -1,0 +1,55 @@
+/* What the files of the CUDA back end share. */
+#pragma once
+
+#include "daemon/device/device.h"
+#include "kernels/runtime/cuda_check.h"
+
+struct cuda_device {
+    struct device base;
+    int index;
+    cudaMemPool_t pool;
+    cudaStream_t release_stream; /* for memory that no job's stream owns */
+    bool may_spin;
+};
+
+/* Where kernels leave scalars for the host. */
+struct scalar_slot {
+    _Alignas(64) uint64_t value;
+    uint64_t stamp;
+};
+
+struct cuda_stream {
+    struct stream base;
+    cudaStream_t handle;
+    cudaEvent_t run_start, run_end;
+    struct scalar_slot *scalars; /* MAX_BATCH, pinned */
+    char *ring;                  /* COPIERS slots of COPY_PIECE_BYTES, pinned */
+    cudaEvent_t copied[COPIERS]; /* the last copy through each slot */
+};
+
+static inline struct cuda_device *cuda_of(struct device *device)
+{
+    return (struct cuda_device *)device;
+}
+
+static inline struct cuda_stream *cuda_stream_of(struct stream *stream)
+{
+    return (struct cuda_stream *)stream;
+}
+
+/* Makes the device current on a thread that may not have used it yet. */
+void cuda_enter(struct device *device);
+
+/* Records `event` and waits for it. `cost` is that of the work before it, which the watchdog allows for. */
+int cuda_stream_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cost, struct error *err);
+
+struct stream *cuda_stream_open(struct device *device, bool express, struct error *err);
+void cuda_stream_close(struct stream *stream);
+void cuda_settle(struct stream *stream, struct error *err);
+int cuda_run_steps(struct stream *stream, const struct step *steps, const struct step_memory *memory,
+                   size_t count, uint64_t *run_ns, struct error *err);
+int cuda_run_scalars(struct stream *stream, struct scalar_step *steps, size_t count, struct error *err);
+
+int cuda_transfer(struct stream *stream, enum direction direction, void *memory, const struct host_span *host,
+                  struct error *err);
+int cuda_duplicate(struct stream *stream, void *to, const void *from, uint64_t bytes, struct error *err);

@@ -1,0 +1,108 @@
+/* The interface that the CUDA and CPU back ends share. Its calls block, so none is for the loop. */
+#pragma once
+
+#include "daemon/base/basics.h"
+#include "daemon/device/span.h"
+#include "kernels/op.h"
+
+#include <stdatomic.h>
+
+/* Pinning stalls every other launch while it lasts, so regions are pinned this much at a time. No copy may
+ * cross from one piece to the next. */
+#define PIN_PIECE_BYTES (4 * MIB)
+
+/* The most that a job on the express stream may move each way, and use as working memory. */
+#define EXPRESS_COPY_BYTES (1 * MIB)
+#define EXPRESS_ARENA_BYTES (8 * MIB)
+
+struct device {
+    const struct device_ops *ops;
+    struct target target;
+    char name[256];
+    char pci_bus_id[32]; /* empty for the CPU */
+    uint64_t memory_bytes;
+    uint64_t express_cost; /* the most that a small job's steps may cost */
+    uint64_t copy_cost;    /* of a byte to or from the host, in the units of step.cost */
+    _Atomic uint64_t reserved_bytes;
+};
+
+/* Runs one job at a time, for one thread. */
+struct stream {
+    struct device *device;
+    bool express;                 /* has priority, and takes only small jobs */
+    void *arena;                  /* EXPRESS_ARENA_BYTES, if express */
+    struct workers *copiers;      /* its own, so that a hung file holds up no other stream */
+    const atomic_bool *abandoned; /* set when no one wants the running job's result */
+    _Atomic uint64_t
+        overdue_ns; /* when the device should long since have answered; 0 if nothing is awaited */
+};
+
+enum direction { TO_DEVICE, TO_HOST };
+
+/* A batchable step with a rank-0 result, which goes straight to the host. */
+struct scalar_step {
+    const struct step *step;
+    struct step_memory memory;
+    uint64_t value, run_ns; /* out */
+};
+
+/* A call on a stream returns when its work is done. After a failure, `settle` comes next. */
+struct device_ops {
+    struct stream *(*stream_open)(struct device *device, bool express, struct error *err);
+    void (*stream_close)(struct stream *stream);
+
+    /* `bytes` is a multiple of DEVICE_ALIGNMENT, above 0. Memory is released only once nothing uses it;
+     * `stream` may then be NULL. */
+    int (*allocate)(struct stream *stream, uint64_t bytes, void **memory, struct error *err);
+    void (*release)(struct device *device, struct stream *stream, void *memory, uint64_t bytes);
+    /* Gives unused memory back until at most `keep_bytes` are reserved. */
+    void (*trim)(struct device *device, uint64_t keep_bytes);
+
+    int (*transfer)(struct stream *stream, enum direction direction, void *memory,
+                    const struct host_span *host, struct error *err);
+    int (*duplicate)(struct stream *stream, void *to, const void *from, uint64_t bytes, struct error *err);
+    int (*run_steps)(struct stream *stream, const struct step *steps, const struct step_memory *memory,
+                     size_t count, uint64_t *run_ns, struct error *err);
+
+    /* The rest are NULL where the back end has no use for them. */
+
+    /* Up to MAX_BATCH steps of one op. */
+    int (*run_scalars)(struct stream *stream, struct scalar_step *steps, size_t count, struct error *err);
+    /* Waits out whatever a failed call left running. Turns `err` into device_lost if that is the cause. */
+    void (*settle)(struct stream *stream, struct error *err);
+    int (*compile)(struct device *device, struct step *step, struct error *err);
+    /* One piece of a region. Memory that cannot be pinned is staged instead. */
+    bool (*pin)(struct device *device, void *memory, size_t bytes);
+    void (*unpin)(struct device *device, void *memory);
+
+    void (*close)(struct device *device);
+};
+
+struct device *cpu_device_open(struct error *err);
+struct device *cuda_device_open(unsigned index, struct error *err);
+
+/* For back ends: copies between the host's side and plain memory or a staging ring, a piece at a time. */
+
+#define COPY_PIECE_BYTES (2 * MIB)
+enum { COPIERS = 4 };
+
+struct piece {
+    struct stream *stream;
+    enum direction direction;
+    const struct host_span *host;
+    char *memory; /* the device's side, at the piece */
+    uint64_t at;
+    size_t bytes;
+    unsigned slot; /* below COPIERS; no two pieces in progress share one */
+};
+
+int stream_init(struct stream *stream, struct device *device, bool express, struct error *err);
+void stream_finish(struct stream *stream);
+
+/* Fails with `cancelled` once the running job is abandoned. */
+int stream_check_wanted(const struct stream *stream, struct error *err);
+
+/* Calls `copy` for each piece, on the stream's copiers, and stops at the first failure. */
+int stream_copy_pieces(struct stream *stream, enum direction direction, void *memory,
+                       const struct host_span *host, int (*copy)(const struct piece *, struct error *),
+                       struct error *err);

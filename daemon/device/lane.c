@@ -1,0 +1,124 @@
+#include "daemon/device/lane.h"
+
+#include "kernels/runtime/workers.h"
+
+#include <stdlib.h>
+
+struct lane {
+    struct stream *stream;
+    struct mailbox *mailbox;
+    pthread_t thread;
+    bool may_spin;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct list works;
+    atomic_bool filled;
+    bool stopping;
+};
+
+/* Moves the waiting works to `works`. False when it is time to stop. */
+static bool lane_take(struct lane *lane, struct list *works)
+{
+    if (lane->may_spin)
+        for (uint64_t until = clock_ns() + SPIN_NS; !lane->filled && clock_ns() < until;)
+            spin_pause();
+
+    pthread_mutex_lock(&lane->lock);
+    while (!lane->filled && !lane->stopping)
+        pthread_cond_wait(&lane->changed, &lane->lock);
+    list_splice(works, &lane->works);
+    lane->filled = false;
+    pthread_mutex_unlock(&lane->lock);
+    return !list_empty(works);
+}
+
+/* Runs the first work, along with any others that can share its launch. */
+static void lane_run_some(struct lane *lane, struct list *works)
+{
+    struct work *first = list_pop(works, struct work, letter.link);
+    struct list done;
+    list_init(&done);
+    list_append(&done, &first->letter.link);
+
+    if (!work_is_scalar(first) || !lane->stream->device->ops->run_scalars) {
+        work_execute(first, lane->stream);
+    } else {
+        struct work *batch[MAX_BATCH] = {first};
+        size_t count = 1;
+        list_for_each_safe(struct work, work, works, letter.link) {
+            if (count < MAX_BATCH && work_is_scalar(work) && work->steps[0].op == first->steps[0].op) {
+                list_remove(&work->letter.link);
+                list_append(&done, &work->letter.link);
+                batch[count++] = work;
+            }
+        }
+        work_execute_scalars(batch, count, lane->stream);
+    }
+    mailbox_post(lane->mailbox, &done);
+}
+
+static void *lane_main(void *argument)
+{
+    struct lane *lane = argument;
+    pthread_setname_np(pthread_self(), lane->stream->express ? "express" : "stream");
+    struct list works;
+    list_init(&works);
+    while (lane_take(lane, &works))
+        while (!list_empty(&works))
+            lane_run_some(lane, &works);
+    return NULL;
+}
+
+struct lane *lane_start(struct device *device, bool express, struct mailbox *mailbox, struct error *err)
+{
+    struct lane *lane = malloc(sizeof *lane);
+    if (!lane) {
+        (void)error_host_memory(err);
+        return NULL;
+    }
+    *lane = (struct lane){
+        .stream = device->ops->stream_open(device, express, err),
+        .mailbox = mailbox,
+        .may_spin =
+            workers_available() >= MIN_CORES_TO_SPIN && (express || device->target.backend == BACKEND_CUDA),
+        .lock = BRIEF_MUTEX,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    list_init(&lane->works);
+    if (lane->stream && pthread_create(&lane->thread, NULL, lane_main, lane) == 0)
+        return lane;
+
+    if (lane->stream) {
+        error_format(err, ERR_INTERNAL, "cannot start a stream's thread");
+        device->ops->stream_close(lane->stream);
+    }
+    free(lane);
+    return NULL;
+}
+
+void lane_stop(struct lane *lane)
+{
+    pthread_mutex_lock(&lane->lock);
+    lane->stopping = true;
+    pthread_mutex_unlock(&lane->lock);
+    pthread_cond_signal(&lane->changed);
+    pthread_join(lane->thread, NULL);
+    lane->stream->device->ops->stream_close(lane->stream);
+    free(lane);
+}
+
+void lane_submit(struct lane *lane, struct list *works)
+{
+    pthread_mutex_lock(&lane->lock);
+    list_splice(&lane->works, works);
+    lane->filled = true;
+    pthread_mutex_unlock(&lane->lock);
+    pthread_cond_signal(&lane->changed);
+}
+
+bool lane_is_stuck(const struct lane *lane, uint64_t now_ns)
+{
+    uint64_t overdue_ns = lane->stream->overdue_ns;
+    return overdue_ns != 0 && now_ns > overdue_ns;
+}

@@ -1,0 +1,68 @@
+#include "daemon/device/mapping.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+/* Launches wait while a piece is pinned or unpinned, so all such calls take turns, with this gap between. */
+#define PIN_GAP_NS (100 * NS_PER_US)
+
+/* Pages are made ready this many bytes at a time, since the loop cannot grow its heap meanwhile. */
+#define POPULATE_BYTES (256 * KIB)
+
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t next_turn_ns;
+
+static void turn_begin(void)
+{
+    pthread_mutex_lock(&turn);
+    struct timespec until = {(time_t)(next_turn_ns / NS_PER_S), (long)(next_turn_ns % NS_PER_S)};
+    if (clock_ns() < next_turn_ns)
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}
+
+static void turn_end(void)
+{
+    next_turn_ns = clock_ns() + PIN_GAP_NS;
+    pthread_mutex_unlock(&turn);
+}
+
+static bool pin_piece(struct device *device, char *piece, size_t bytes)
+{
+    /* Or the driver would fault the pages in with its lock held. */
+    for (size_t at = 0; at < bytes; at += POPULATE_BYTES)
+        madvise(piece + at, MIN(POPULATE_BYTES, bytes - at), MADV_POPULATE_WRITE);
+    turn_begin();
+    bool pinned = device->ops->pin(device, piece, bytes);
+    turn_end();
+    return pinned;
+}
+
+char *mapping_open(struct device *device, int fd, uint64_t size, bool writable, uint64_t *pinned_bytes,
+                   struct error *err)
+{
+    char *memory = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) {
+        error_format(err, ERR_IO, "cannot map the region: %s", strerror(errno));
+        return NULL;
+    }
+    *pinned_bytes = 0;
+    while (device->ops->pin && writable && *pinned_bytes < size) {
+        size_t bytes = MIN(PIN_PIECE_BYTES, size - *pinned_bytes);
+        if (!pin_piece(device, memory + *pinned_bytes, bytes))
+            break;
+        *pinned_bytes += bytes;
+    }
+    return memory;
+}
+
+void mapping_close(struct device *device, char *memory, uint64_t size, uint64_t pinned_bytes)
+{
+    for (uint64_t at = 0; at < size; at += PIN_PIECE_BYTES) {
+        if (at < pinned_bytes) {
+            turn_begin();
+            device->ops->unpin(device, memory + at);
+            turn_end();
+        }
+        munmap(memory + at, MIN(PIN_PIECE_BYTES, size - at));
+    }
+}

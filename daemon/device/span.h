@@ -1,0 +1,23 @@
+/* Bytes on the host's side of a copy: memory, or a range of a client's file. */
+#pragma once
+
+#include "protocol/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct host_span {
+    uint64_t bytes;
+    char *memory; /* the first byte; NULL for a file */
+    bool pinned;
+    int fd;
+    uint64_t offset;        /* of the first byte, in the file or the pinned region */
+    uint64_t attached_size; /* of the file */
+};
+
+/* Calls on a file may hang, so none of these is for the loop. `at` counts from the start of the span. */
+
+/* Fails unless a file holds the whole span now. */
+int span_check_readable(const struct host_span *span, struct error *err);
+int span_read(const struct host_span *span, uint64_t at, void *to, size_t bytes, struct error *err);
+int span_write(const struct host_span *span, uint64_t at, const void *from, size_t bytes, struct error *err);

@@ -1,0 +1,224 @@
+#include "daemon/jobs/buffer.h"
+
+#include "daemon/jobs/engine.h"
+#include "protocol/pack.h"
+#include "protocol/unpack.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
+
+static struct buffer *buffer_of(struct shelf_entry *entry)
+{
+    return entry ? container_of(entry, struct buffer, entry) : NULL;
+}
+
+static bool is_named(const struct shelf_entry *key)
+{
+    return key->name[0] != '\0';
+}
+
+int buffer_read_name(const msgpack_object *object, struct shelf_entry *key, struct error *err)
+{
+    struct text name;
+    key->id = 0;
+    if (unpack_text(object, &name) && name.size > 0 && name.size <= MAX_NAME_BYTES) {
+        memcpy(key->name, name.data, name.size);
+        key->name[name.size] = '\0';
+        if (strspn(key->name, NAME_CHARACTERS) == name.size)
+            return 0;
+    }
+    return unpack_refuse(err, "the buffer's name", object, "1 to 64 letters, digits, '_', '.' or '-'");
+}
+
+int buffer_read_key(const msgpack_object *object, struct shelf_entry *key, struct error *err)
+{
+    struct text name;
+    key->name[0] = '\0';
+    if (unpack_text(object, &name))
+        return buffer_read_name(object, key, err);
+    return unpack_uint(object, &key->id) ? 0 : unpack_refuse(err, "buffer", object, "an id or a name");
+}
+
+void buffer_pack_key(const struct buffer *buffer, msgpack_packer *packer)
+{
+    if (is_named(&buffer->entry))
+        pack_key_string(packer, "buffer", buffer->entry.name);
+    else
+        pack_key_uint(packer, "buffer", buffer->entry.id);
+}
+
+static int refuse_missing(const struct shelf_entry *key, struct error *err)
+{
+    if (is_named(key))
+        return error_set(err, ERR_NOT_FOUND, "no buffer is named \"%s\"; `buffers` lists them", key->name);
+    return error_set(err, ERR_NOT_FOUND, "this connection has no buffer %" PRIu64 "; `buffers` lists them",
+                     key->id);
+}
+
+static struct buffer *latest_claim(struct session *session, const struct shelf_entry *key)
+{
+    for (struct list *node = session->claims.prev; node != &session->claims; node = node->prev) {
+        struct buffer *claim = container_of(node, struct buffer, entry.link);
+        if (strcmp(claim->entry.name, key->name) == 0)
+            return claim;
+    }
+    return NULL;
+}
+
+/* Withdraws the claims on a name, oldest first, up to and including `last` (or all). Their jobs still run,
+ * but the name will not be theirs. */
+static void withdraw_claims(struct session *session, const struct shelf_entry *key, const struct buffer *last)
+{
+    list_for_each_safe(struct buffer, claim, &session->claims, entry.link) {
+        if (strcmp(claim->entry.name, key->name) == 0)
+            list_remove(&claim->entry.link);
+        if (claim == last)
+            break;
+    }
+}
+
+static struct shelf *shelf_for(struct session *session, struct user *owner, const struct shelf_entry *key)
+{
+    if (is_named(key))
+        return owner ? &owner->named_buffers : NULL;
+    return owner == session->user ? &session->buffers : NULL;
+}
+
+struct buffer *buffer_get(struct session *session, const struct shelf_entry *key, struct error *err)
+{
+    struct buffer *buffer = is_named(key) ? latest_claim(session, key) : NULL;
+    if (!buffer)
+        buffer = buffer_of(shelf_find(shelf_for(session, session->user, key), key));
+    if (buffer)
+        buffer->references++;
+    else
+        refuse_missing(key, err);
+    return buffer;
+}
+
+static void release_run(struct errand *errand)
+{
+    struct buffer *buffer = container_of(errand, struct buffer, release);
+    struct device *device = buffer->engine->device;
+    device->ops->release(device, NULL, buffer->memory, buffer->bytes);
+}
+
+static void release_done(struct errand *errand)
+{
+    struct buffer *buffer = container_of(errand, struct buffer, release);
+    buffer->engine->releasing_bytes -= buffer->bytes;
+    scheduler_wake(&buffer->engine->scheduler);
+    free(buffer);
+}
+
+void buffer_put(struct buffer *buffer)
+{
+    if (--buffer->references > 0)
+        return;
+    quota_refund(buffer->user, RES_BUFFERS, 1);
+    if (!buffer->memory) {
+        free(buffer);
+        return;
+    }
+    quota_refund(buffer->user, RES_MEMORY, buffer->bytes);
+    buffer->engine->releasing_bytes += buffer->bytes;
+    errand_start(&buffer->release, &buffer->engine->housekeeping, release_run, release_done);
+}
+
+struct buffer *buffer_begin(struct session *session, const struct shelf_entry *key,
+                            const struct array_type *type, struct error *err)
+{
+    if (quota_charge(session->user, RES_BUFFERS, 1, err))
+        return NULL;
+    struct buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer) {
+        quota_refund(session->user, RES_BUFFERS, 1);
+        (void)error_host_memory(err);
+        return NULL;
+    }
+    *buffer = (struct buffer){
+        .entry = *key, .engine = session->engine, .user = session->user, .references = 1, .type = *type};
+    buffer->entry.bytes = array_bytes(type);
+    list_init(&buffer->entry.link);
+    if (is_named(key))
+        list_append(&session->claims, &buffer->entry.link);
+    else
+        buffer->entry.id = engine_new_id(session->engine);
+    return buffer;
+}
+
+int buffer_complete(struct buffer *buffer, struct session *session, void *memory, uint64_t bytes,
+                    struct error *err)
+{
+    buffer->memory = memory;
+    buffer->bytes = bytes;
+    buffer->state = BUFFER_READY;
+    quota_force(buffer->user, RES_MEMORY, bytes);
+    if (session->closed)
+        return error_set(err, ERR_CANCELLED, "the client has gone");
+    if (is_named(&buffer->entry)) {
+        if (!list_linked(&buffer->entry.link))
+            return 0; /* A later request has replaced or freed the name. */
+        withdraw_claims(session, &buffer->entry, buffer);
+    }
+
+    struct shelf_entry *replaced;
+    if (!shelf_put(shelf_for(session, buffer->user, &buffer->entry), &buffer->entry, &replaced))
+        return error_host_memory(err);
+    buffer->references++;
+    if (replaced)
+        buffer_put(buffer_of(replaced));
+    return 0;
+}
+
+void buffer_fail(struct buffer *buffer)
+{
+    buffer->state = BUFFER_FAILED;
+    list_remove(&buffer->entry.link);
+}
+
+static void unshelve(struct shelf *shelf, struct buffer *buffer)
+{
+    shelf_remove(shelf, &buffer->entry);
+    buffer_put(buffer);
+}
+
+int buffer_free(struct session *session, struct user *owner, const struct shelf_entry *key, struct error *err)
+{
+    bool claimed = owner == session->user && is_named(key) && latest_claim(session, key);
+    if (claimed)
+        withdraw_claims(session, key, NULL);
+    struct shelf *shelf = shelf_for(session, owner, key);
+    struct buffer *buffer = shelf ? buffer_of(shelf_find(shelf, key)) : NULL;
+    if (buffer)
+        unshelve(shelf, buffer);
+    return buffer || claimed ? 0 : refuse_missing(key, err);
+}
+
+void buffers_free_all(struct shelf *shelf)
+{
+    list_for_each_safe(struct buffer, buffer, &shelf->entries, entry.link)
+        unshelve(shelf, buffer);
+}
+
+static void pack_shelf(const struct shelf *shelf, msgpack_packer *packer)
+{
+    list_for_each(struct buffer, buffer, &shelf->entries, entry.link) {
+        msgpack_pack_map(packer, 4);
+        buffer_pack_key(buffer, packer);
+        pack_array_type(packer, &buffer->type);
+        pack_key_uint(packer, "bytes", array_bytes(&buffer->type));
+    }
+}
+
+void buffers_pack(struct session *session, struct user *owner, msgpack_packer *packer)
+{
+    bool own = owner == session->user;
+    msgpack_pack_array(packer, (owner ? owner->named_buffers.count : 0) + (own ? session->buffers.count : 0));
+    if (owner)
+        pack_shelf(&owner->named_buffers, packer);
+    if (own)
+        pack_shelf(&session->buffers, packer);
+}

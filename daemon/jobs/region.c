@@ -1,0 +1,211 @@
+#include "daemon/jobs/region.h"
+
+#include "daemon/device/mapping.h"
+#include "daemon/jobs/engine.h"
+#include "protocol/unpack.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define MAX_OFFSET (UINT64_C(1) << 62)
+
+static struct region *region_of(struct errand *errand)
+{
+    return container_of(errand, struct region, errand);
+}
+
+/* procfs, sysfs and their kin pose as regular files, and act with the rights of whoever reads or writes.
+ * They have no blocks, which is true of few filesystems that hold data. */
+static bool holds_data(const struct statfs *filesystem)
+{
+    unsigned type = (unsigned)filesystem->f_type;
+    return filesystem->f_blocks > 0 || type == TMPFS_MAGIC || type == RAMFS_MAGIC ||
+           type == HUGETLBFS_MAGIC || type == FUSE_SUPER_MAGIC || type == V9FS_MAGIC ||
+           type == OVERLAYFS_SUPER_MAGIC;
+}
+
+static const char *kind_of_file(mode_t mode)
+{
+    return S_ISDIR(mode)    ? "a folder"
+           : S_ISFIFO(mode) ? "a pipe"
+           : S_ISSOCK(mode) ? "a socket"
+           : S_ISREG(mode)  ? "a file that the kernel makes up"
+                            : "a device or the like";
+}
+
+static int inspect(struct region *region, struct error *err)
+{
+    struct stat info;
+    struct statfs filesystem;
+    /* The seals come first: only once it is sealed can the size be trusted. */
+    int seals = fcntl(region->fd, F_GET_SEALS), flags = fcntl(region->fd, F_GETFL);
+    if (flags < 0 || fstat(region->fd, &info) != 0 || fstatfs(region->fd, &filesystem) != 0)
+        return error_set(err, ERR_IO, "cannot examine the descriptor: %s", strerror(errno));
+    if (!S_ISREG(info.st_mode) || !holds_data(&filesystem))
+        return error_set(err, ERR_BAD_REQUEST, "the descriptor is %s; it must be a memfd or a regular file",
+                         kind_of_file(info.st_mode));
+    if (flags & O_PATH)
+        return error_set(err, ERR_BAD_REQUEST, "the descriptor is O_PATH; open the file to read or write");
+
+    seals = MAX(seals, 0);
+    region->size = (uint64_t)info.st_size;
+    region->readable = (flags & O_ACCMODE) != O_WRONLY;
+    region->writable = (flags & O_ACCMODE) != O_RDONLY && !(flags & O_APPEND) &&
+                       !(seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE));
+    /* Not huge pages: a hole punched in those can raise SIGBUS despite the seal. */
+    region->mapped = (seals & F_SEAL_SHRINK) && filesystem.f_type == TMPFS_MAGIC && region->readable;
+    return 0;
+}
+
+/* Attaching takes two errands, since the mapping is charged on the loop between them. */
+
+static void inspect_run(struct errand *errand)
+{
+    inspect(region_of(errand), &region_of(errand)->error);
+}
+
+static void map_run(struct errand *errand)
+{
+    struct region *region = region_of(errand);
+    if (region->size > 0)
+        region->memory = mapping_open(region->engine->device, region->fd, region->size, region->writable,
+                                      &region->pinned_bytes, &region->error);
+    close(region->fd);
+}
+
+static void finish_attach(struct region *region)
+{
+    if (!region->error.code && region->session->closed)
+        error_format(&region->error, ERR_CANCELLED, "the client has gone");
+    if (region->error.code) {
+        region->attached(region->context, NULL, &region->error);
+        region_put(region);
+        return;
+    }
+    list_append(&region->session->regions, &region->link);
+    region->attached(region->context, region, NULL);
+}
+
+static void map_done(struct errand *errand)
+{
+    struct region *region = region_of(errand);
+    region->fd = -1;
+    quota_refund(region->user, RES_DESCRIPTORS, 1);
+    finish_attach(region);
+}
+
+static void inspect_done(struct errand *errand)
+{
+    struct region *region = region_of(errand);
+    if (region->error.code || !region->mapped || region->session->closed ||
+        quota_charge(region->user, RES_MAPPED, region->size, &region->error)) {
+        finish_attach(region);
+        return;
+    }
+    region->charged_bytes = region->size;
+    errand_start(errand, &region->user->mappings, map_run, map_done);
+}
+
+int region_attach(struct session *session, int fd, region_attached_fn *attached, void *context,
+                  struct error *err)
+{
+    struct region *region = malloc(sizeof *region);
+    if (!region ? error_host_memory(err) : quota_charge(session->user, RES_REGIONS, 1, err)) {
+        free(region);
+        user_close_descriptor(session->user, fd);
+        return err->code;
+    }
+    *region = (struct region){
+        .engine = session->engine,
+        .user = session->user,
+        .references = 1,
+        .id = engine_new_id(session->engine),
+        .fd = fd,
+        .session = session,
+        .attached = attached,
+        .context = context,
+    };
+    errand_start(&region->errand, &session->user->file_calls, inspect_run, inspect_done);
+    return 0;
+}
+
+static void unmap_run(struct errand *errand)
+{
+    struct region *region = region_of(errand);
+    mapping_close(region->engine->device, region->memory, region->size, region->pinned_bytes);
+}
+
+static void region_destroy(struct errand *errand)
+{
+    struct region *region = region_of(errand);
+    quota_refund(region->user, RES_MAPPED, region->charged_bytes);
+    quota_refund(region->user, RES_REGIONS, 1);
+    free(region);
+}
+
+void region_put(struct region *region)
+{
+    if (--region->references > 0)
+        return;
+    if (region->fd >= 0)
+        user_close_descriptor(region->user, region->fd);
+    if (region->memory)
+        errand_start(&region->errand, &region->user->mappings, unmap_run, region_destroy);
+    else
+        region_destroy(&region->errand);
+}
+
+void region_detach(struct region *region)
+{
+    list_remove(&region->link);
+    region_put(region);
+}
+
+struct region *region_find(struct session *session, const msgpack_object *id, struct error *err)
+{
+    uint64_t wanted;
+    if (!unpack_uint(id, &wanted)) {
+        (void)unpack_refuse(err, "region", id, "an id that attach gave");
+        return NULL;
+    }
+    list_for_each(struct region, region, &session->regions, link)
+        if (region->id == wanted)
+            return region;
+    error_format(err, ERR_NOT_FOUND, "this connection has no region %" PRIu64 "; attach one", wanted);
+    return NULL;
+}
+
+int region_use(struct region *region, const msgpack_object *offset, uint64_t bytes, bool writing,
+               struct host_span *span, struct error *err)
+{
+    static char nothing; /* where an empty mapping is */
+    uint64_t start = 0;
+    if (offset && (!unpack_uint(offset, &start) || start > MAX_OFFSET))
+        return unpack_refuse(err, "offset", offset, "an integer from 0 to 2^62");
+    if (writing && !region->writable)
+        return error_set(err, ERR_BAD_REQUEST,
+                         "region %" PRIu64 " is read-only or O_APPEND; attach an output opened O_RDWR",
+                         region->id);
+    if (!writing && !region->readable)
+        return error_set(err, ERR_BAD_REQUEST,
+                         "region %" PRIu64 " is write-only; attach an input opened to read", region->id);
+    if (region->mapped && start + bytes > region->size)
+        return error_set(err, ERR_BAD_REQUEST,
+                         "the %s ends at byte %" PRIu64 ", but region %" PRIu64 " has %" PRIu64 " bytes",
+                         writing ? "result" : "input", start + bytes, region->id, region->size);
+
+    *span =
+        (struct host_span){.bytes = bytes, .fd = region->fd, .offset = start, .attached_size = region->size};
+    if (region->mapped) {
+        span->memory = region->memory ? region->memory + start : &nothing;
+        span->pinned = start + bytes <= region->pinned_bytes;
+    }
+    region->references++;
+    return 0;
+}

@@ -1,0 +1,47 @@
+/* Clients' files, which carry bulk data past the socket. */
+#pragma once
+
+#include "daemon/device/span.h"
+#include "daemon/jobs/session.h"
+
+#include <msgpack.h>
+
+struct region;
+
+/* Called on the loop with the region, or with NULL and the error. */
+typedef void region_attached_fn(void *context, const struct region *region, const struct error *err);
+
+struct region {
+    struct list link; /* in its session's regions */
+    struct engine *engine;
+    struct user *user;
+    unsigned references; /* one from the session, and one from each use by a job */
+    uint64_t id;
+    uint64_t size; /* when it was attached */
+    bool readable, writable;
+    int fd; /* -1 once a mapping has taken its place */
+
+    bool mapped;
+    char *memory;
+    uint64_t charged_bytes, pinned_bytes;
+
+    /* While it is being attached or dropped. */
+    struct errand errand;
+    struct session *session;
+    region_attached_fn *attached;
+    void *context;
+    struct error error;
+};
+
+/* Takes `fd`, which is charged to the session's user. Unless this fails, `attached` is called later, and the
+ * session must last until then. */
+int region_attach(struct session *session, int fd, region_attached_fn *attached, void *context,
+                  struct error *err);
+void region_detach(struct region *region);
+
+struct region *region_find(struct session *session, const msgpack_object *id, struct error *err);
+
+/* Checks a range for a job, and takes a reference for it. `offset` may be NULL. */
+int region_use(struct region *region, const msgpack_object *offset, uint64_t bytes, bool writing,
+               struct host_span *span, struct error *err);
+void region_put(struct region *region);

@@ -1,0 +1,46 @@
+/* Hands queued jobs to streams. The queues live here, with little in flight on the device, because only here
+ * can a job still be overtaken or cancelled. */
+#pragma once
+
+#include "daemon/device/lane.h"
+#include "daemon/jobs/job.h"
+
+struct lane_slot {
+    struct lane *lane;
+    uint64_t jobs, busy_ns;
+};
+
+struct scheduler {
+    struct lane_slot lanes[MAX_STREAMS + 1]; /* the express lane is the last of them */
+    unsigned stream_count;
+    unsigned idle_lanes[MAX_STREAMS], idle_count; /* a stack: the last to finish may still be awake */
+    unsigned express_load;
+    unsigned running_file_jobs;
+
+    struct list running;
+    uint64_t running_count, starts;
+    double clocks[CLASS_COUNT];
+    struct memory_waiter memory_waiter;
+
+    bool awake; /* something has changed since the last dispatch */
+    uint64_t round;
+    uv_timer_t retry;
+};
+
+int scheduler_start(struct engine *engine, unsigned streams, struct error *err);
+/* Once no job is running. */
+void scheduler_stop(struct scheduler *scheduler);
+
+void scheduler_enqueue(struct job *job);
+void scheduler_withdraw(struct job *job);
+
+/* Something that a queued job may be waiting for has come free. */
+static inline void scheduler_wake(struct scheduler *scheduler)
+{
+    scheduler->awake = true;
+}
+
+/* Starts whatever can start. Called once a turn of the loop, so that small jobs go in batches. */
+void scheduler_dispatch(struct engine *engine);
+
+bool scheduler_is_stuck(const struct scheduler *scheduler);

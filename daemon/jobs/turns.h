@@ -1,0 +1,47 @@
+/* Whose job goes next. Each job's cost is charged to its user and its session when it starts, and the least
+ * charged go first, so more connections or deeper queues win nothing. */
+#pragma once
+
+#include "daemon/base/list.h"
+
+#include <stdint.h>
+
+/* Small jobs have a stream of their own, and so their own turns. */
+enum job_class { CLASS_SMALL, CLASS_BIG, CLASS_COUNT };
+enum priority { PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH, PRIORITY_COUNT };
+
+struct session_turns {
+    struct list link; /* in its user's sessions, while it has queued jobs */
+    struct list jobs[PRIORITY_COUNT];
+    double usage;
+};
+
+struct user_turns {
+    struct list sessions;
+    double usage;
+    double session_clock; /* the usage of the session that went last */
+    unsigned overtakes;   /* jobs in a row that went ahead of one of lower priority */
+    unsigned running;
+    uint64_t last_start_ns, last_end_ns, last_busy_ns;
+    uint64_t passed_round; /* the dispatch round in which it last had nothing that could start */
+};
+
+struct job;
+struct user;
+struct users;
+
+/* `clock` is the usage of the user that went last in the job's class. */
+void turns_add(struct job *job, double clock);
+void turns_remove(struct job *job);
+void turns_note_start(struct job *job, double *clock, uint64_t now_ns);
+void turns_note_end(struct job *job, uint64_t now_ns);
+
+/* The least charged user that has queued jobs and was not passed over in this round, or NULL. */
+struct user *turns_next_user(struct users *users, enum job_class class, uint64_t round);
+
+/* The user's best job among those that `may_start`, or NULL. */
+struct job *turns_next_job(struct user *user, enum job_class class, bool (*may_start)(const struct job *));
+
+/* Whether the user should leave streams idle for now. Without this, one who waits for each big job would lose
+ * all the other streams to one who queues many. It can end with time alone. */
+bool turns_must_hold_back(const struct user *user, uint64_t now_ns);

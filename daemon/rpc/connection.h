@@ -1,0 +1,68 @@
+/* One client's socket: reading requests, within limits, and sending replies. Loop thread only. */
+#pragma once
+
+#include "daemon/rpc/hub.h"
+#include "daemon/rpc/inbox.h"
+#include "daemon/rpc/outbox.h"
+
+enum { MAX_QUEUED_DESCRIPTORS = 64 };
+
+struct connection {
+    struct session session;
+    struct hub *hub;
+    struct list link;       /* in the hub's connections, or its closed ones */
+    struct list serve_link; /* in its user's ready or blocked connections */
+    struct list flush_link; /* in the hub's connections with replies to send */
+    struct list large_link; /* in the hub's connections that are receiving a large message */
+
+    uv_poll_t poll;
+    int fd, events;
+    bool readable;
+    bool blocked;     /* it has a request that must wait */
+    bool input_ended; /* it still gets its replies */
+    bool poll_closed;
+
+    struct inbox inbox;
+    uint64_t inbox_charge;
+    struct outbox outbox;
+    /* What the first request in the inbox is waiting for, if anything. */
+    bool (*gate)(const struct connection *connection);
+    unsigned calls;                          /* requests in progress, jobs aside */
+    bool querying;                           /* one of them is a question to the job log */
+    int descriptors[MAX_QUEUED_DESCRIPTORS]; /* oldest first */
+    unsigned descriptor_count;
+
+    uint64_t message_since_ns; /* when the client was first able to finish its message; 0 if none is begun */
+    uint64_t unread_since_ns;  /* when it last took some of the replies that wait; 0 if none do */
+};
+
+static inline struct connection *connection_of(struct session *session)
+{
+    return container_of(session, struct connection, session);
+}
+
+static inline size_t connection_pending(const struct connection *connection)
+{
+    return connection->session.job_count + connection->calls;
+}
+
+/* Takes `fd` only if it succeeds. */
+int connection_open(struct hub *hub, int fd, const struct ucred *peer, struct error *err);
+
+/* Cancels its jobs and drops its replies. It stays in memory until connection_reap. */
+void connection_close(struct connection *connection);
+/* Frees a closed connection if nothing refers to it any more. */
+void connection_reap(struct connection *connection);
+
+/* Serves requests until a few are done, none can be, or the time is up. */
+void connection_serve(struct connection *connection, uint64_t until_ns);
+
+/* Call after packing a reply into the outbox. */
+void connection_replied(struct connection *connection);
+void connection_flush(struct connection *connection);
+
+/* Drops the client if it has kept the daemon waiting for too long. */
+void connection_check_stall(struct connection *connection, uint64_t now_ns);
+
+/* The oldest descriptor received, still charged to the user; -1 if there is none. */
+int connection_take_descriptor(struct connection *connection);

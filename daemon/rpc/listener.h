@@ -1,0 +1,33 @@
+/* The listening socket. */
+#pragma once
+
+#include "daemon/rpc/hub.h"
+#include "protocol/address.h"
+
+struct listener {
+    int fd;
+    int lock_fd; /* held until the process ends; -1 if the path is systemd's to manage */
+    struct sockaddr_un address;
+    bool own_user_only;
+
+    struct hub *hub;
+    uv_poll_t poll;
+    int spare_fd; /* given up for a moment to refuse a client when no descriptor is left */
+    bool paused;
+};
+
+/* Clients can connect from now on, and wait until listener_start. */
+int listener_bind(struct listener *listener, const struct settings *settings, struct error *err);
+/* The same with a socket that is listening already. */
+int listener_adopt(struct listener *listener, int fd, int lock_fd, struct error *err);
+
+int listener_start(struct listener *listener, struct hub *hub, struct error *err);
+/* Takes in the clients that are waiting. */
+void listener_accept(struct listener *listener);
+/* Call once a second. */
+void listener_tick(struct listener *listener);
+/* New clients wait again. */
+void listener_stop(struct listener *listener);
+
+/* New clients are refused, and the path is removed. */
+void listener_close(struct listener *listener);

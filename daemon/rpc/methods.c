@@ -1,0 +1,230 @@
+#include "daemon/rpc/methods.h"
+
+#include "daemon/jobs/buffer.h"
+#include "daemon/jobs/region.h"
+#include "daemon/rpc/calls.h"
+#include "daemon/rpc/reply.h"
+#include "daemon/rpc/status.h"
+#include "kernels/step.h"
+#include "protocol/pack.h"
+#include "protocol/unpack.h"
+
+#include <inttypes.h>
+
+enum { MAX_PENDING_REQUESTS = 1024 }; /* on one connection */
+
+/* A connection's only request goes ahead of its user's limit, so that the others cannot shut it out. */
+static bool may_queue(const struct connection *connection)
+{
+    const struct user *user = connection->session.user;
+    size_t pending = connection_pending(connection);
+    return (pending == 0 && user->used[RES_REQUESTS] < 2 * quota_limit(user, RES_REQUESTS)) ||
+           (pending < MAX_PENDING_REQUESTS && quota_has_room(user, RES_REQUESTS, 1) &&
+            quota_has_room(user, RES_REQUEST_BYTES, 0));
+}
+
+/* The size of an answer is not known until it is made, so they come one at a time. */
+static bool may_query(const struct connection *connection)
+{
+    return !connection->querying && may_queue(connection);
+}
+
+static bool names_are_settled(const struct connection *connection)
+{
+    return list_empty(&connection->session.claims);
+}
+
+static int read_params(const struct request *request, const char *const *keys, const msgpack_object **fields,
+                       struct error *err)
+{
+    return unpack_fields(request->params, "params", keys, fields, err);
+}
+
+static int read_no_params(const struct request *request, struct error *err)
+{
+    return read_params(request, (const char *const[]){NULL}, NULL, err);
+}
+
+static int call_submit(struct connection *connection, struct request *request, struct error *err)
+{
+    return job_submit(&connection->session, METHOD_SUBMIT, request, err);
+}
+
+static int call_upload(struct connection *connection, struct request *request, struct error *err)
+{
+    return job_submit(&connection->session, METHOD_UPLOAD, request, err);
+}
+
+static int call_download(struct connection *connection, struct request *request, struct error *err)
+{
+    return job_submit(&connection->session, METHOD_DOWNLOAD, request, err);
+}
+
+static int call_plan(struct connection *connection, struct request *request, struct error *err)
+{
+    struct array_type result;
+    if (job_plan(&connection->session, request, &result, err))
+        return err->code;
+    msgpack_packer *packer = reply_begin(connection, request->id);
+    msgpack_pack_map(packer, 2);
+    pack_array_type(packer, &result);
+    connection_replied(connection);
+    return 0;
+}
+
+/* Whose buffers a request means. `*owner` is NULL for a uid that holds nothing. */
+static int read_owner(struct connection *connection, const msgpack_object *uid, struct user **owner,
+                      struct error *err)
+{
+    struct user *caller = connection->session.user;
+    uint64_t wanted = caller->uid;
+    if (uid && (!unpack_uint(uid, &wanted) || wanted > UINT32_MAX))
+        return unpack_refuse(err, "uid", uid, "a user id");
+    if (wanted != caller->uid && !caller->privileged)
+        return error_set(err, ERR_DENIED,
+                         "only root or the daemon's user may name uid %" PRIu64 "; leave uid out", wanted);
+    *owner = users_find(caller->users, (uid_t)wanted);
+    return 0;
+}
+
+static int call_free(struct connection *connection, struct request *request, struct error *err)
+{
+    const msgpack_object *fields[2];
+    struct shelf_entry key;
+    struct user *owner;
+    if (read_params(request, (const char *const[]){"buffer", "uid", NULL}, fields, err) ||
+        buffer_read_key(fields[0], &key, err) || read_owner(connection, fields[1], &owner, err) ||
+        buffer_free(&connection->session, owner, &key, err))
+        return err->code;
+    reply_empty(connection, request->id);
+    return 0;
+}
+
+static int call_buffers(struct connection *connection, struct request *request, struct error *err)
+{
+    const msgpack_object *uid;
+    struct user *owner;
+    if (read_params(request, (const char *const[]){"uid", NULL}, &uid, err) ||
+        read_owner(connection, uid, &owner, err))
+        return err->code;
+    buffers_pack(&connection->session, owner, reply_begin(connection, request->id));
+    connection_replied(connection);
+    return 0;
+}
+
+static int call_detach(struct connection *connection, struct request *request, struct error *err)
+{
+    const msgpack_object *id;
+    struct region *region;
+    if (read_params(request, (const char *const[]){"region", NULL}, &id, err) ||
+        !(region = region_find(&connection->session, id, err)))
+        return err->code;
+    region_detach(region);
+    reply_empty(connection, request->id);
+    return 0;
+}
+
+static int call_cancel(struct connection *connection, struct request *request, struct error *err)
+{
+    const msgpack_object *field;
+    uint64_t id;
+    if (read_params(request, (const char *const[]){"request", NULL}, &field, err))
+        return err->code;
+    if (!unpack_uint(field, &id))
+        return unpack_refuse(err, "request", field, "the id of a request on this connection");
+
+    bool cancelled = false;
+    list_for_each(struct job, job, &connection->session.jobs, session_link) {
+        if (job->request_id == id && job->state != JOB_RUNNING) {
+            job_stop(job, &(struct error){ERR_CANCELLED, "the job was cancelled before it started"});
+            cancelled = true;
+            break;
+        }
+    }
+    msgpack_packer *packer = reply_begin(connection, request->id);
+    msgpack_pack_map(packer, 1);
+    pack_key_bool(packer, "cancelled", cancelled);
+    connection_replied(connection);
+    return 0;
+}
+
+static int call_ops(struct connection *connection, struct request *request, struct error *err)
+{
+    if (read_no_params(request, err))
+        return err->code;
+    op_table_pack(reply_begin(connection, request->id));
+    connection_replied(connection);
+    return 0;
+}
+
+static int call_status(struct connection *connection, struct request *request, struct error *err)
+{
+    if (read_no_params(request, err))
+        return err->code;
+    status_pack(connection->hub, connection->session.user, reply_begin(connection, request->id));
+    connection_replied(connection);
+    return 0;
+}
+
+static int call_stop(struct connection *connection, struct request *request, struct error *err)
+{
+    if (read_no_params(request, err))
+        return err->code;
+    if (!connection->session.user->privileged)
+        return error_set(err, ERR_DENIED, "uid %u may not stop the daemon; root or the daemon's user may",
+                         connection->session.user->uid);
+    connection->hub->stop_requested = true;
+    reply_empty(connection, request->id);
+    return 0;
+}
+
+static const struct method methods[] = {
+    {"submit", call_submit, may_queue}, {"plan", call_plan, NULL},
+    {"upload", call_upload, may_queue}, {"download", call_download, may_queue},
+    {"free", call_free, NULL},          {"buffers", call_buffers, names_are_settled},
+    {"attach", call_attach, may_queue}, {"detach", call_detach, NULL},
+    {"cancel", call_cancel, NULL},      {"ops", call_ops, NULL},
+    {"status", call_status, NULL},      {"jobs", call_jobs, may_query},
+    {"stats", call_stats, may_query},   {"stop", call_stop, NULL},
+};
+
+enum { METHOD_COUNT = sizeof methods / sizeof methods[0] };
+
+const struct method *method_find(const msgpack_object *name)
+{
+    struct text text;
+    for (size_t i = 0; i < METHOD_COUNT && unpack_text(name, &text); i++)
+        if (text_is(text, methods[i].name))
+            return &methods[i];
+    return NULL;
+}
+
+static int refuse_method(const msgpack_object *name, struct error *err)
+{
+    const char *names[METHOD_COUNT + 1] = {NULL};
+    for (size_t i = 0; i < METHOD_COUNT; i++)
+        names[i] = methods[i].name;
+    return unpack_refuse_choice(err, "the method", name, names);
+}
+
+/* Clients that cannot tell an empty map from an empty list send [[]]. */
+static int find_params(const msgpack_object *list, struct request *request, struct error *err)
+{
+    if (list->type != MSGPACK_OBJECT_ARRAY || list->via.array.size > 1)
+        return unpack_refuse(err, "params", list, "a list of one map, or an empty list");
+    const msgpack_object *only = list->via.array.size == 1 ? list->via.array.ptr : NULL;
+    bool none = !only || only->type == MSGPACK_OBJECT_NIL ||
+                (only->type == MSGPACK_OBJECT_ARRAY && only->via.array.size == 0);
+    request->params = none ? NULL : only;
+    return 0;
+}
+
+void method_call(struct connection *connection, const struct method *method, const msgpack_object *message,
+                 struct request *request)
+{
+    const msgpack_object *parts = message->via.array.ptr;
+    struct error err;
+    if (!method ? refuse_method(&parts[2], &err)
+                : find_params(&parts[3], request, &err) || method->call(connection, request, &err))
+        reply_error(connection, request->id, &err);
+}

@@ -1,0 +1,103 @@
+#include "daemon/rpc/outbox.h"
+
+#include "daemon/base/basics.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { FIRST_CHUNK_BYTES = 960, CHUNK_BYTES = 8192, MAX_CHUNKS_SENT = 64 };
+
+struct chunk {
+    struct list link;
+    char *data; /* `own`, or an adopted block */
+    size_t sent, size, capacity;
+    char own[];
+};
+
+static struct chunk *chunk_add(struct outbox *outbox, void *block, size_t capacity)
+{
+    struct chunk *chunk = malloc(sizeof *chunk + (block ? 0 : capacity));
+    if (!chunk) {
+        outbox->broken = true;
+        return NULL;
+    }
+    *chunk = (struct chunk){
+        .data = block ? block : chunk->own, .size = block ? capacity : 0, .capacity = capacity};
+    list_append(&outbox->chunks, &chunk->link);
+    outbox->bytes += capacity;
+    return chunk;
+}
+
+static void chunk_free(struct outbox *outbox, struct chunk *chunk)
+{
+    list_remove(&chunk->link);
+    outbox->bytes -= chunk->capacity;
+    if (chunk->data != chunk->own)
+        errand_free(outbox->housekeeping, chunk->data);
+    free(chunk);
+}
+
+static int append(void *data, const char *bytes, size_t size)
+{
+    struct outbox *outbox = data;
+    struct chunk *last =
+        outbox_is_empty(outbox) ? NULL : container_of(outbox->chunks.prev, struct chunk, link);
+    if (size == 0)
+        return 0;
+    if (!last || last->capacity - last->size < size)
+        last = chunk_add(outbox, NULL, MAX(size, last ? CHUNK_BYTES : FIRST_CHUNK_BYTES));
+    if (!last)
+        return -1;
+    memcpy(last->data + last->size, bytes, size);
+    last->size += size;
+    return 0;
+}
+
+void outbox_init(struct outbox *outbox, struct errand_queue *housekeeping)
+{
+    *outbox = (struct outbox){.housekeeping = housekeeping};
+    list_init(&outbox->chunks);
+    msgpack_packer_init(&outbox->packer, outbox, append);
+}
+
+void outbox_clear(struct outbox *outbox)
+{
+    list_for_each_safe(struct chunk, chunk, &outbox->chunks, link)
+        chunk_free(outbox, chunk);
+}
+
+void outbox_adopt(struct outbox *outbox, void *block, size_t bytes)
+{
+    if (bytes < CHUNK_BYTES)
+        append(outbox, block, bytes);
+    else if (chunk_add(outbox, block, bytes))
+        return;
+    free(block);
+}
+
+ssize_t outbox_send(struct outbox *outbox, int fd)
+{
+    struct iovec parts[MAX_CHUNKS_SENT];
+    struct msghdr message = {.msg_iov = parts};
+    if (outbox->broken)
+        return -1;
+    list_for_each(struct chunk, chunk, &outbox->chunks, link) {
+        parts[message.msg_iovlen++] = (struct iovec){chunk->data + chunk->sent, chunk->size - chunk->sent};
+        if (message.msg_iovlen == MAX_CHUNKS_SENT)
+            break;
+    }
+    ssize_t sent = message.msg_iovlen > 0 ? sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) : 0;
+    if (sent < 0)
+        return errno == EAGAIN || errno == EINTR ? 0 : -1;
+
+    size_t left = (size_t)sent;
+    list_for_each_safe(struct chunk, chunk, &outbox->chunks, link) {
+        size_t part = MIN(left, chunk->size - chunk->sent);
+        chunk->sent += part;
+        left -= part;
+        if (chunk->sent < chunk->size)
+            break;
+        chunk_free(outbox, chunk);
+    }
+    return sent;
+}

@@ -1,0 +1,116 @@
+#include "daemon/rpc/reply.h"
+
+#include "daemon/jobs/buffer.h"
+#include "protocol/pack.h"
+
+enum { TYPE_REPLY = 1 };
+
+static void pack_head(msgpack_packer *packer, uint64_t id)
+{
+    msgpack_pack_array(packer, 4);
+    msgpack_pack_int(packer, TYPE_REPLY);
+    msgpack_pack_uint64(packer, id);
+}
+
+static void pack_failure(msgpack_packer *packer, uint64_t id, const struct error *err)
+{
+    char text[ERROR_MESSAGE_SIZE + 32];
+    snprintf(text, sizeof text, "%s: %s", error_name(err->code), err->message);
+    pack_head(packer, id);
+    msgpack_pack_array(packer, 2);
+    msgpack_pack_int(packer, error_kind(err->code));
+    pack_string(packer, text);
+    msgpack_pack_nil(packer);
+}
+
+msgpack_packer *reply_begin(struct connection *connection, uint64_t id)
+{
+    msgpack_packer *packer = &connection->outbox.packer;
+    pack_head(packer, id);
+    msgpack_pack_nil(packer);
+    return packer;
+}
+
+void reply_empty(struct connection *connection, uint64_t id)
+{
+    msgpack_pack_map(reply_begin(connection, id), 0);
+    connection_replied(connection);
+}
+
+void reply_error(struct connection *connection, uint64_t id, const struct error *err)
+{
+    pack_failure(&connection->outbox.packer, id, err);
+    connection_replied(connection);
+}
+
+void reply_refusal(int fd, const struct error *err)
+{
+    struct outbox outbox;
+    outbox_init(&outbox, NULL);
+    pack_failure(&outbox.packer, 0, err);
+    outbox_send(&outbox, fd);
+    outbox_clear(&outbox);
+}
+
+static void pack_time(msgpack_packer *packer, const char *key, uint64_t ns)
+{
+    pack_key_uint(packer, key, ns / NS_PER_US);
+}
+
+static void pack_times(msgpack_packer *packer, const struct job_times *times)
+{
+    pack_key_map(packer, "times", 5);
+    pack_time(packer, "queue_us", times->queue_ns);
+    pack_time(packer, "upload_us", times->upload_ns);
+    pack_time(packer, "run_us", times->run_ns);
+    pack_time(packer, "download_us", times->download_ns);
+    pack_time(packer, "total_us", times->total_ns);
+}
+
+static void pack_values(msgpack_packer *packer, const struct work *work)
+{
+    const char *elements = work->result.rank == 0 ? (const char *)&work->value : work->host.memory;
+    uint64_t count = array_count(&work->result);
+    pack_key_array(packer, "values", count);
+    for (uint64_t i = 0; i < count; i++)
+        pack_element(packer, work->result.dtype, elements + i * dtype_size(work->result.dtype));
+}
+
+static void pack_data(struct outbox *outbox, struct work *work)
+{
+    pack_string(&outbox->packer, "data");
+    msgpack_pack_bin(&outbox->packer, work->bytes_out);
+    if (work->result.rank == 0)
+        msgpack_pack_bin_body(&outbox->packer, &work->value, work->bytes_out);
+    else
+        outbox_adopt(outbox, work->host.memory, work->bytes_out);
+    work->host.memory = NULL;
+}
+
+void reply_job(struct job *job, const struct job_times *times)
+{
+    struct connection *connection = connection_of(job->session);
+    struct work *work = &job->work;
+    if (work->error.code) {
+        reply_error(connection, job->request_id, &work->error);
+        return;
+    }
+
+    bool scalar = work->result.rank == 0;
+    msgpack_packer *packer = reply_begin(connection, job->request_id);
+    msgpack_pack_map(packer, 4 + scalar + (job->out != OUT_REGION));
+    pack_key_uint(packer, "job", job->id);
+    pack_array_type(packer, &work->result);
+    pack_times(packer, times);
+    if (scalar) {
+        pack_string(packer, "value");
+        pack_element(packer, work->result.dtype, &work->value);
+    }
+    if (job->out == OUT_DATA)
+        pack_data(&connection->outbox, work);
+    else if (job->out == OUT_VALUES)
+        pack_values(packer, work);
+    else if (job->out == OUT_BUFFER)
+        buffer_pack_key(job->output_buffer, packer);
+    connection_replied(connection);
+}

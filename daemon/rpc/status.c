@@ -1,0 +1,118 @@
+#include "daemon/rpc/status.h"
+
+#include "daemon/metrics/counters.h"
+#include "daemon/metrics/gpu_monitor.h"
+#include "daemon/metrics/joblog.h"
+#include "daemon/rpc/connection.h"
+#include "protocol/pack.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MAX_LISTED_CLIENTS = 256 };
+
+static bool may_see(const struct user *viewer, const struct user *user)
+{
+    return viewer->privileged || user == viewer;
+}
+
+static int heavier_first(const void *left, const void *right)
+{
+    const struct session *a = *(const struct session *const *)left,
+                         *b = *(const struct session *const *)right;
+    if (a->busy_ns != b->busy_ns)
+        return a->busy_ns > b->busy_ns ? -1 : 1;
+    return (a->job_count < b->job_count) - (a->job_count > b->job_count);
+}
+
+static void pack_client(const struct session *session, msgpack_packer *packer)
+{
+    msgpack_pack_map(packer, 9);
+    pack_key_int(packer, "pid", session->pid);
+    pack_key_uint(packer, "uid", session->user->uid);
+    pack_key_string(packer, "name", session->name);
+    pack_key_uint(packer, "buffers", session->buffers.count);
+    pack_key_uint(packer, "bytes", session->buffers.bytes);
+    pack_key_uint(packer, "queued", session->job_count - session->running_count);
+    pack_key_uint(packer, "running", session->running_count);
+    pack_key_uint(packer, "jobs", session->jobs_run);
+    pack_key_uint(packer, "busy_us", session->busy_ns / NS_PER_US);
+}
+
+static void pack_clients(struct hub *hub, const struct user *viewer, msgpack_packer *packer)
+{
+    size_t count = 0;
+    const struct session **sessions = malloc(hub->engine->users.used[RES_CONNECTIONS] * sizeof(void *));
+    list_for_each(struct connection, connection, &hub->connections, link)
+        if (sessions && may_see(viewer, connection->session.user))
+            sessions[count++] = &connection->session;
+    if (count > 1)
+        qsort(sessions, count, sizeof(void *), heavier_first);
+
+    count = MIN(count, MAX_LISTED_CLIENTS);
+    pack_key_array(packer, "clients", count);
+    for (size_t i = 0; i < count; i++)
+        pack_client(sessions[i], packer);
+    free(sessions);
+}
+
+/* Named buffers belong to no connection, so they show only here. */
+static void pack_users(const struct users *users, const struct user *viewer, msgpack_packer *packer)
+{
+    size_t count = 0;
+    list_for_each(struct user, user, &users->all, link)
+        count += may_see(viewer, user);
+    pack_key_array(packer, "users", count);
+    list_for_each(struct user, user, &users->all, link) {
+        if (!may_see(viewer, user))
+            continue;
+        msgpack_pack_map(packer, 6);
+        pack_key_uint(packer, "uid", user->uid);
+        pack_key_uint(packer, "connections", user->used[RES_CONNECTIONS]);
+        pack_key_uint(packer, "buffers", user->used[RES_BUFFERS]);
+        pack_key_uint(packer, "bytes", user->used[RES_MEMORY]);
+        pack_key_uint(packer, "regions", user->used[RES_REGIONS]);
+        pack_key_uint(packer, "mapped_bytes", user->used[RES_MAPPED]);
+    }
+}
+
+static void pack_streams(const struct scheduler *scheduler, msgpack_packer *packer)
+{
+    pack_key_array(packer, "streams", scheduler->stream_count + 1);
+    for (unsigned i = 0; i <= scheduler->stream_count; i++) {
+        msgpack_pack_map(packer, 2);
+        pack_key_uint(packer, "jobs", scheduler->lanes[i].jobs);
+        pack_key_uint(packer, "busy_us", scheduler->lanes[i].busy_ns / NS_PER_US);
+    }
+}
+
+void status_pack(struct hub *hub, const struct user *viewer, msgpack_packer *packer)
+{
+    struct engine *engine = hub->engine;
+    uint64_t running = engine->scheduler.running_count;
+    msgpack_pack_map(packer, 14);
+    pack_key_string(packer, "version", GPUJOB_VERSION);
+    pack_key_uint(packer, "protocol", PROTOCOL_VERSION);
+    pack_key_int(packer, "pid", getpid());
+    pack_key_uint(packer, "uptime_s", (clock_ns() - hub->started_ns) / NS_PER_S);
+    pack_key_string(packer, "backend", engine_backend(engine));
+    pack_string(packer, "device");
+    gpu_monitor_pack_device(hub->monitor, engine->device->name, packer);
+
+    pack_key_map(packer, "memory", 4);
+    pack_key_uint(packer, "limit", engine->users.limit[RES_MEMORY]);
+    pack_key_uint(packer, "user_limit", quota_limit(viewer, RES_MEMORY));
+    pack_key_uint(packer, "used", engine->users.used[RES_MEMORY]);
+    pack_key_uint(packer, "reserved", engine->device->reserved_bytes);
+
+    pack_streams(&engine->scheduler, packer);
+    pack_string(packer, "jobs");
+    counters_pack_jobs(engine->counters, engine->job_count - running, running, packer);
+    pack_string(packer, "ops");
+    counters_pack_ops(engine->counters, packer);
+    pack_string(packer, "log");
+    joblog_pack_status(engine->log, packer);
+    pack_key_uint(packer, "connections", engine->users.used[RES_CONNECTIONS]);
+    pack_clients(hub, viewer, packer);
+    pack_users(&engine->users, viewer, packer);
+}

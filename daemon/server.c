@@ -1,0 +1,267 @@
+#include "daemon/server.h"
+
+#include "daemon/metrics/joblog.h"
+#include "daemon/systemd.h"
+#include "kernels/runtime/workers.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { TICK_MS = 1000, ENDING_TICK_MS = 10 };
+
+/* Kept from clients, for the job log, compiles and the like. */
+enum { RESERVED_DESCRIPTORS = 32 };
+
+/* The most that each later phase of ending may take. */
+#define PHASE_NS (2 * NS_PER_S)
+#define LOST_PHASE_NS (200 * NS_PER_MS)
+
+enum phase {
+    PHASE_SERVING,
+    PHASE_FINISHING_JOBS, /* for as long as they take, unless the device is lost or a second signal comes */
+    PHASE_SENDING_REPLIES,
+    PHASE_RELEASING,
+};
+
+struct server {
+    uv_loop_t loop;
+    struct engine engine;
+    struct hub hub;
+    struct listener *listener;
+    struct settings settings;
+    int argc;
+    char **argv;
+    uint64_t descriptors; /* for clients */
+
+    uv_prepare_t turn;
+    uv_idle_t spin;
+    uv_timer_t tick, watchdog;
+    uv_signal_t signals[3];
+    bool may_spin;
+    uint64_t active_ns; /* when a turn last had work */
+
+    enum phase phase;
+    uint64_t phase_ns;
+    bool impatient;
+};
+
+static bool device_is_lost(const struct server *server)
+{
+    return server->engine.refusal.code == ERR_DEVICE_LOST;
+}
+
+static void enter_phase(struct server *server, enum phase phase)
+{
+    server->phase = phase;
+    server->phase_ns = clock_ns();
+}
+
+static void do_nothing(uv_timer_t *timer)
+{
+    (void)timer;
+}
+
+static void begin_ending(struct server *server)
+{
+    listener_stop(server->listener);
+    if (device_is_lost(server)) {
+        log_line("device lost: %s", server->engine.refusal.message);
+    } else {
+        error_format(&server->engine.refusal, ERR_SHUTTING_DOWN, "the daemon is stopping; start it again");
+        systemd_notify("STOPPING=1");
+        listener_close(server->listener);
+    }
+    hub_refuse_jobs(&server->hub);
+    uv_timer_start(&server->tick, do_nothing, ENDING_TICK_MS, ENDING_TICK_MS);
+    enter_phase(server, PHASE_FINISHING_JOBS);
+}
+
+static void advance_ending(struct server *server)
+{
+    bool lost = device_is_lost(server);
+    bool overdue = clock_ns() - server->phase_ns > (lost ? LOST_PHASE_NS : PHASE_NS);
+    if (server->phase == PHASE_FINISHING_JOBS &&
+        (server->engine.job_count == 0 || server->impatient || (lost && overdue))) {
+        enter_phase(server, PHASE_SENDING_REPLIES);
+    } else if (server->phase == PHASE_SENDING_REPLIES && (overdue || !hub_has_unsent_replies(&server->hub))) {
+        hub_close_all(&server->hub);
+        engine_drop_buffers(&server->engine);
+        enter_phase(server, PHASE_RELEASING);
+    } else if (server->phase == PHASE_RELEASING && (overdue || lost || engine_is_quiet(&server->engine))) {
+        uv_stop(&server->loop);
+    }
+}
+
+static void keep_polling(uv_idle_t *idle)
+{
+    (void)idle;
+}
+
+/* Runs before each poll. Events only take notes; the work is done here, in batches. */
+static void on_turn(uv_prepare_t *turn)
+{
+    struct server *server = turn->loop->data;
+    struct engine *engine = &server->engine;
+    bool had_work = mailbox_deliver(&engine->mailbox);
+    had_work |= hub_serve(&server->hub);
+    if (server->phase == PHASE_SERVING && (server->hub.stop_requested || device_is_lost(server)))
+        begin_ending(server);
+    scheduler_dispatch(engine);
+    hub_flush(&server->hub);
+    if (server->phase != PHASE_SERVING)
+        advance_ending(server);
+
+    uint64_t now_ns = clock_ns();
+    if (had_work)
+        server->active_ns = now_ns;
+    if (hub_is_busy(&server->hub) || engine->scheduler.awake ||
+        (server->may_spin && now_ns - server->active_ns < SPIN_NS) || !mailbox_allow_sleep(&engine->mailbox))
+        uv_idle_start(&server->spin, keep_polling);
+    else
+        uv_idle_stop(&server->spin);
+}
+
+static bool is_unused(const struct server *server)
+{
+    const uint64_t *used = server->engine.users.used;
+    return used[RES_CONNECTIONS] == 0 && used[RES_BUFFERS] == 0;
+}
+
+static void on_tick(uv_timer_t *tick)
+{
+    struct server *server = tick->loop->data;
+    listener_tick(server->listener);
+    hub_tick(&server->hub);
+    engine_tick(&server->engine);
+
+    if (!is_unused(server))
+        server->hub.used_ns = clock_ns();
+    if (server->settings.idle_exit_s == 0 ||
+        clock_ns() - server->hub.used_ns < server->settings.idle_exit_s * NS_PER_S)
+        return;
+    listener_accept(server->listener);
+    if (is_unused(server)) {
+        log_line("unused for %u s; exiting", server->settings.idle_exit_s);
+        server->hub.stop_requested = true;
+    }
+}
+
+static void on_watchdog(uv_timer_t *watchdog)
+{
+    struct server *server = watchdog->loop->data;
+    if (!scheduler_is_stuck(&server->engine.scheduler))
+        systemd_notify("WATCHDOG=1");
+}
+
+static void apply_limits(struct server *server)
+{
+    struct engine *engine = &server->engine;
+    users_set_limits(&engine->users, &server->settings, engine->device->memory_bytes, server->descriptors);
+    joblog_set_limit(engine->log, server->settings.history_limit);
+    scheduler_wake(&engine->scheduler);
+}
+
+static void reload(struct server *server)
+{
+    struct settings settings;
+    enum command command;
+    struct error err;
+    char state[64];
+    snprintf(state, sizeof state, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_ns() / NS_PER_US);
+    systemd_notify(state);
+    if (settings_load(&settings, &command, server->argc, server->argv, &err)) {
+        log_line("not reloaded: %s", err.message);
+    } else {
+        server->settings = settings;
+        apply_limits(server);
+        log_line("reloaded the limits");
+    }
+    systemd_notify("READY=1");
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct server *server = handle->loop->data;
+    if (number == SIGHUP && server->phase == PHASE_SERVING) {
+        reload(server);
+    } else if (number != SIGHUP) {
+        server->impatient = server->hub.stop_requested;
+        server->hub.stop_requested = true;
+    }
+}
+
+/* Takes all the descriptors that the system allows, and returns how many are left for clients. */
+static uint64_t claim_descriptors(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+
+    uint64_t taken = RESERVED_DESCRIPTORS;
+    DIR *folder = opendir("/proc/self/fd");
+    while (folder && readdir(folder))
+        taken++;
+    if (folder)
+        closedir(folder);
+    return limit.rlim_cur > taken + 2 ? limit.rlim_cur - taken : 2;
+}
+
+static void start_handles(struct server *server)
+{
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
+    uv_loop_t *loop = &server->loop;
+    for (size_t i = 0; i < sizeof signals / sizeof signals[0]; i++) {
+        uv_signal_init(loop, &server->signals[i]);
+        uv_signal_start(&server->signals[i], on_signal, signals[i]);
+    }
+    uv_idle_init(loop, &server->spin);
+    uv_prepare_init(loop, &server->turn);
+    uv_prepare_start(&server->turn, on_turn);
+    uv_timer_init(loop, &server->tick);
+    uv_timer_start(&server->tick, on_tick, TICK_MS, TICK_MS);
+    uv_timer_init(loop, &server->watchdog);
+    if (systemd_watchdog_ms() > 0)
+        uv_timer_start(&server->watchdog, on_watchdog, 0, systemd_watchdog_ms());
+}
+
+enum server_end server_run(struct listener *listener, struct device *device, const struct settings *settings,
+                           int argc, char **argv)
+{
+    static struct server server; /* outlives this call, for threads that are stuck */
+    struct error err = {ERR_INTERNAL, "cannot create the event loop"};
+    server = (struct server){.listener = listener, .settings = *settings, .argc = argc, .argv = argv};
+    server.may_spin = workers_available() >= MIN_CORES_TO_SPIN;
+    if (uv_loop_init(&server.loop) != 0 ||
+        engine_start(&server.engine, &server.loop, device, settings, &err) ||
+        hub_start(&server.hub, &server.engine, &err) || listener_start(listener, &server.hub, &err)) {
+        log_line("%s", err.message);
+        return SERVER_FAILED;
+    }
+    server.loop.data = &server;
+    start_handles(&server);
+    server.descriptors = claim_descriptors();
+    apply_limits(&server);
+
+    log_line("listening on %s; back end %s (%s), %u streams, memory limit %" PRIu64 " MiB",
+             listener->address.sun_path, engine_backend(&server.engine), device->name, settings->streams,
+             server.engine.users.limit[RES_MEMORY] / MIB);
+    systemd_notify("READY=1");
+    uv_run(&server.loop, UV_RUN_DEFAULT);
+
+    bool lost = device_is_lost(&server), quiet = engine_is_quiet(&server.engine);
+    enum server_end end = lost && !server.hub.stop_requested ? SERVER_LOST_DEVICE : SERVER_STOPPED;
+    joblog_close(server.engine.log);
+    if (quiet && !lost) {
+        hub_stop(&server.hub);
+        engine_stop(&server.engine);
+    } else if (end == SERVER_STOPPED) {
+        /* Exit handlers would wait for the stuck threads, or pull the device from under them. */
+        listener_close(listener);
+        _exit(0);
+    }
+    return end;
+}
