@@ -27,6 +27,8 @@ bool arguments_next(struct arguments *arguments, struct argument *argument)
     if (argument->is_flag && text[1] == '-') {
         size_t length = strcspn(text + 2, "=");
         snprintf(argument->name, sizeof argument->name, "%.*s", (int)length, text + 2);
+        for (char *underscore = argument->name; (underscore = strchr(underscore, '_'));)
+            *underscore = '-';
         argument->attached = text[2 + length] ? text + 3 + length : NULL;
     } else if (argument->is_flag) {
         argument->letter = text[1];
@@ -108,6 +110,19 @@ int arguments_parse(struct arguments *arguments, struct invocation *call, bool *
     if (!*help && call->operand_count < command->min_operands)
         return fail(EXIT_USAGE, "too few arguments; usage: gpuctl %s %s", command->name, usage);
     return 0;
+}
+
+int flag_index(const struct command *command, const char *name)
+{
+    struct argument argument = {0};
+    snprintf(argument.name, sizeof argument.name, "%s", name);
+    return flag_find(command->flags, &argument);
+}
+
+const char *flag_value(const struct invocation *call, const char *name)
+{
+    int index = flag_index(call->command, name);
+    return index < 0 ? NULL : call->values[index];
 }
 
 int flag_number(const struct invocation *call, int index, uint64_t min, uint64_t max, uint64_t *out)

@@ -48,6 +48,12 @@ extern const struct command *const commands[];
 
 const struct command *command_find(const char *name);
 
+/* The index of the command's flag with this name, or -1. */
+int flag_index(const struct command *command, const char *name);
+
+/* As call->values, by the flag's name; NULL too if the command has no such flag. */
+const char *flag_value(const struct invocation *call, const char *name);
+
 /* Reads the value of flag `index` as a whole number from `min` to `max`, leaving `*out` alone if the flag is
  * absent. Returns 0, or EXIT_USAGE after saying why. */
 int flag_number(const struct invocation *call, int index, uint64_t min, uint64_t max, uint64_t *out);

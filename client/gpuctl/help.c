@@ -2,6 +2,7 @@
 
 #include "client/gpuctl/arguments.h"
 
+#include <ctype.h>
 #include <string.h>
 
 enum { PAGE_WIDTH = 80, SUMMARY_COLUMN = 26 };
@@ -25,11 +26,19 @@ static void print_wrapped(int column, const char *text)
     putchar('\n');
 }
 
+const char *as_sentence(char *out, size_t size, const char *text)
+{
+    snprintf(out, size, "%s", text);
+    out[0] = (char)toupper((unsigned char)out[0]);
+    return out;
+}
+
 void help_flag(const struct flag *flag)
 {
     int column = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
     column += printf("--%s%s%s", flag->name, flag->value ? " " : "", flag->value ? flag->value : "");
-    print_wrapped(column, flag->summary);
+    char summary[1024];
+    print_wrapped(column, as_sentence(summary, sizeof summary, flag->summary));
 }
 
 void help_examples(const char *lines)

@@ -1,9 +1,11 @@
 #include "client/gpuctl/arguments.h"
+#include "client/gpuctl/complete.h"
 #include "client/gpuctl/help.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 const struct command *const commands[] = {
 #define COMMAND(name) &command_##name,
@@ -56,9 +58,16 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_DFL);
     signal(SIGXFSZ, SIG_IGN);
 
+    /* A standard descriptor left closed would be reused for the socket. This way using it fails. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
+            return EXIT_FAILED;
+
+    if (argc > 1 && strcmp(argv[1], "--complete") == 0) {
+        complete(argv + 2, argc - 2);
+        return EXIT_DONE;
+    }
     int status = dispatch(&(struct arguments){.next = argv + (argc > 0), .end = argv + argc});
-    errno = 0;
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE)
-        return fail(EXIT_FAILED, "stdout: %s", errno ? strerror(errno) : "a write failed");
-    return status;
+    int flushed = finish_stdout();
+    return status ? status : flushed;
 }

@@ -2,9 +2,11 @@
 
 #include "protocol/text.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 enum { LINE_SIZE = PATH_MAX + 2 * ERROR_MESSAGE_SIZE };
@@ -13,6 +15,9 @@ static const char erase_line[] = "\r\033[K";
 
 static pthread_mutex_t terminal_lock = PTHREAD_MUTEX_INITIALIZER;
 static char footer[512];
+static bool footer_is_hidden;
+static atomic_bool footer_is_drawn; /* read by signal handlers too */
+static int stdout_errno;
 
 /* The length of the printable character at `text`, or 0 if there is none. */
 static size_t printable_size(const char *text, size_t available)
@@ -52,24 +57,61 @@ const char *escape(char *out, size_t size, const char *text, size_t length)
     return out;
 }
 
+const char *safe_for(FILE *stream, char *out, size_t size, const char *text)
+{
+    return isatty(fileno(stream)) ? escape(out, size, text, strlen(text)) : text;
+}
+
+void append(char *out, size_t size, const char *format, ...)
+{
+    size_t used = strlen(out);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(out + used, size - used, format, arguments);
+    va_end(arguments);
+}
+
 void print_text(FILE *stream, const char *text)
 {
     char escaped[LINE_SIZE];
-    fputs(isatty(fileno(stream)) ? escape(escaped, sizeof escaped, text, strlen(text)) : text, stream);
+    fputs(safe_for(stream, escaped, sizeof escaped, text), stream);
+}
+
+/* Takes the terminal's lock and erases the footer. */
+static void begin_writing(void)
+{
+    pthread_mutex_lock(&terminal_lock);
+    if (footer_is_drawn)
+        fputs(erase_line, stderr);
+    footer_is_drawn = false;
+}
+
+static void end_writing(void)
+{
+    footer_is_drawn = *footer && !footer_is_hidden;
+    if (footer_is_drawn)
+        fputs(footer, stderr);
+    pthread_mutex_unlock(&terminal_lock);
+}
+
+void report_plain(const char *line)
+{
+    char escaped[LINE_SIZE];
+    escape(escaped, sizeof escaped, line, strlen(line));
+    begin_writing();
+    fprintf(stderr, "%s\n", escaped);
+    end_writing();
 }
 
 void report(const char *format, ...)
 {
-    char message[LINE_SIZE], escaped[LINE_SIZE];
+    char line[LINE_SIZE] = "gpuctl: ";
+    size_t used = strlen(line);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    vsnprintf(line + used, sizeof line - used, format, arguments);
     va_end(arguments);
-    escape(escaped, sizeof escaped, message, strlen(message));
-
-    pthread_mutex_lock(&terminal_lock);
-    fprintf(stderr, "%sgpuctl: %s\n%s", *footer ? erase_line : "", escaped, footer);
-    pthread_mutex_unlock(&terminal_lock);
+    report_plain(line);
 }
 
 int exit_status_of(enum error_code code)
@@ -85,21 +127,53 @@ int report_error(const char *subject, const struct error *err)
 
 void report_set_footer(const char *line)
 {
-    pthread_mutex_lock(&terminal_lock);
-    if (*footer || *line)
-        fprintf(stderr, "%s%s", erase_line, line);
+    begin_writing();
     snprintf(footer, sizeof footer, "%s", line);
-    pthread_mutex_unlock(&terminal_lock);
+    end_writing();
+}
+
+void report_hide_footer(void)
+{
+    begin_writing();
+    footer_is_hidden = true;
+    end_writing();
+}
+
+void report_show_footer(void)
+{
+    begin_writing();
+    footer_is_hidden = false;
+    end_writing();
+}
+
+void report_last_words(const char *text)
+{
+    if (footer_is_drawn)
+        (void)!write(STDERR_FILENO, erase_line, sizeof erase_line - 1);
+    if (*text)
+        (void)!write(STDERR_FILENO, text, strlen(text));
 }
 
 void print_line(const char *text)
 {
-    pthread_mutex_lock(&terminal_lock);
-    if (*footer)
-        fputs(erase_line, stderr);
-    print_text(stdout, text);
-    putchar('\n');
-    fflush(stdout);
-    fputs(footer, stderr);
-    pthread_mutex_unlock(&terminal_lock);
+    begin_writing();
+    if (puts(text) < 0 || fflush(stdout) != 0)
+        stdout_errno = errno;
+    end_writing();
+}
+
+int finish_stdout(void)
+{
+    if (fflush(stdout) != 0)
+        stdout_errno = errno;
+    if (!ferror(stdout))
+        return EXIT_DONE;
+    return fail(EXIT_FAILED, "stdout: cannot write: %s", strerror(stdout_errno ? stdout_errno : EIO));
+}
+
+void *or_exit(void *allocation)
+{
+    if (!allocation)
+        _exit(fail(EXIT_FAILED, "out of memory"));
+    return allocation;
 }

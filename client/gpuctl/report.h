@@ -12,6 +12,12 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_NO_DAEMON };
  * \x1b and so on. Terminates `out` and returns it. */
 const char *escape(char *out, size_t size, const char *text, size_t length);
 
+/* `text` itself for a pipe or a file; for a terminal, `out` with the text escaped. */
+const char *safe_for(FILE *stream, char *out, size_t size, const char *text);
+
+/* Adds to the string in `out` what fits. */
+void append(char *out, size_t size, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
 /* Writes text as it is to a pipe or a file, and escaped to a terminal. */
 void print_text(FILE *stream, const char *text);
 
@@ -27,8 +33,24 @@ int exit_status_of(enum error_code code);
 /* Reports `err`, after "SUBJECT: " unless that is NULL, and returns its exit status. */
 int report_error(const char *subject, const struct error *err);
 
+/* Prints one escaped line on stderr, with nothing before it. */
+void report_plain(const char *line);
+
 /* Shows `line` at the foot of stderr, a terminal, below whatever is printed through here. "" removes it. */
 void report_set_footer(const char *line);
 
-/* Prints a line of results on stdout, without tearing the footer. */
+/* Go round other writes to stdout. */
+void report_hide_footer(void);
+void report_show_footer(void);
+
+/* For a signal handler: removes the footer and writes `text`. */
+void report_last_words(const char *text);
+
+/* Prints a line of results on stdout, as it is, without tearing the footer. */
 void print_line(const char *text);
+
+/* Flushes stdout. Returns EXIT_FAILED, after saying why, if any write to it has failed. */
+int finish_stdout(void);
+
+/* Returns `allocation`; if that is NULL, says so and exits. For small ones only. */
+void *or_exit(void *allocation) __attribute__((returns_nonnull));

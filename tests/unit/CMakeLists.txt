@@ -23,3 +23,6 @@ list(TRANSFORM ops REPLACE "OP\\((.*)\\)" "\\1")
 foreach(op IN LISTS ops)
     op_test(${op})
 endforeach()
+
+unit_test(whole_file gpuctl_commands)
+target_link_options(test_whole_file PRIVATE LINKER:--wrap=access)

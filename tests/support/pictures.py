@@ -1,0 +1,27 @@
+"""Made-up photos: smooth shapes, edges and grain, which codecs and size recognition treat as they do real ones."""
+
+import numpy as np
+from PIL import Image
+
+
+def photo(width, height, seed=0):
+    """An RGB u8 array."""
+    random = np.random.default_rng(seed)
+
+    def layer(cell, amplitude, resample):
+        coarse = random.integers(0, amplitude, (height // cell + 2, width // cell + 2, 3), np.uint8)
+        return np.asarray(Image.fromarray(coarse).resize((width, height), resample))
+
+    grain = random.integers(0, 6, (height, width, 1), np.uint8)
+    shapes = layer(max(width // 6, 1), 170, Image.BILINEAR)
+    return shapes + layer(37, 50, Image.NEAREST) + layer(6, 28, Image.BILINEAR) + grain
+
+
+def read_picture(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
+def write_picture(path, pixels, **options):
+    Image.fromarray(pixels).save(path, **options)
+    return pixels
