@@ -129,9 +129,14 @@ struct op {
 /* For planners: sets step->plan to `size` zeroed bytes. On failure, fills `err` with no_memory. */
 void *step_allocate_plan(struct step *step, size_t size, struct error *err);
 
+static inline uint64_t divide_up(uint64_t count, uint64_t unit)
+{
+    return (count + unit - 1) / unit;
+}
+
 static inline uint64_t device_align(uint64_t bytes)
 {
-    return (bytes + DEVICE_ALIGNMENT - 1) / DEVICE_ALIGNMENT * DEVICE_ALIGNMENT;
+    return divide_up(bytes, DEVICE_ALIGNMENT) * DEVICE_ALIGNMENT;
 }
 
 #ifdef __cplusplus

@@ -22,6 +22,13 @@ struct lines {
 int lines_plan(struct lines *lines, const struct array_type *type, const struct param_value *axis,
                struct error *err);
 
+/* The type of a result with an element for each of `type`'s: its own with an axis, flat without. */
+static inline struct array_type lines_shape(const struct lines *lines, const struct array_type *type)
+{
+    struct array_type flat = {type->dtype, 1, {lines->length}};
+    return lines->axis < 0 ? flat : *type;
+}
+
 #ifdef __cplusplus
 }
 #endif

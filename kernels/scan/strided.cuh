@@ -1,0 +1,128 @@
+// The scan of lines whose elements lie `inner` apart. Neighbouring threads take neighbouring columns.
+#pragma once
+
+#include "kernels/runtime/vector.cuh"
+#include "kernels/scan/chain.cuh"
+
+#include <cuda_pipeline_primitives.h>
+
+constexpr int STRIDED_WINDOW = 4; // links that a column has in flight as it looks back
+
+// The total of a column's line before `band`.
+template <class Fn>
+__device__ typename Fn::Total look_up_column(const Fn &fn, const Chain &chain, unsigned band, uint64_t column,
+                                             uint64_t inner)
+{
+    using Total = typename Fn::Total;
+    Total total = fn.identity();
+    for (;;) {
+        Link<Total> links[STRIDED_WINDOW];
+#pragma unroll
+        for (int i = 0; i < STRIDED_WINDOW; i++)
+            links[i] = chain.peek<Total>(max(int(band) - 1 - i, 0) * inner + column);
+#pragma unroll
+        for (int i = 0; i < STRIDED_WINDOW; i++) {
+            if (links[i].state == LINK_EMPTY)
+                break;
+            total = fn.combine(links[i].total, total);
+            if (links[i].state == LINK_COMPLETE)
+                return total;
+            band--;
+        }
+    }
+}
+
+// Each thread keeps consecutive rows of one column in shared memory; a group is the threads of the same rows.
+template <class Fn>
+__global__ __launch_bounds__(SCAN_THREADS) void scan_strided(Fn fn, const typename Fn::In *x,
+                                                             typename Fn::Out *result, scan_plan plan,
+                                                             Chain chain)
+{
+    using Total = typename Fn::Total;
+    constexpr unsigned FITTING = SCAN_THREAD_BYTES / sizeof(typename Fn::Out);
+    constexpr unsigned ITEMS = FITTING < SCAN_SHORT_LINE ? FITTING : unsigned(SCAN_SHORT_LINE);
+    __shared__ typename Fn::In items[ITEMS][SCAN_THREADS];
+    __shared__ Total totals[SCAN_THREADS], carries[SCAN_STRIP_WIDTH];
+
+    unsigned tile = chain.take_tile(), band = tile / unsigned(plan.strips),
+             strip = tile % unsigned(plan.strips);
+    unsigned width = plan.strip_width, groups = unsigned(plan.band_rows) / ITEMS;
+    unsigned group = threadIdx.x / width, place = threadIdx.x % width, offset = group * ITEMS;
+    uint64_t inner = plan.lines.inner, rows = plan.lines.outer * plan.lines.length;
+    uint64_t column = uint64_t(strip) * width + place, row = band * plan.band_rows + offset;
+    unsigned present = group < groups && column < inner && row < rows ? min(rows - row, uint64_t(ITEMS)) : 0;
+
+    x += row * inner + column;
+#pragma unroll 16
+    for (unsigned i = 0; i < present; i++, x += inner) {
+        if constexpr (sizeof *x >= 4)
+            __pipeline_memcpy_async(&items[i][threadIdx.x], x, sizeof *x);
+        else
+            items[i][threadIdx.x] = __ldg(x);
+    }
+    __pipeline_commit();
+
+    LineStarts starts(band * plan.band_rows, plan.lines.length);
+    unsigned ahead = starts.ahead(offset), behind = starts.behind(offset);
+    unsigned behind_last = starts.behind(offset + ITEMS - 1);
+    Total total = fn.identity();
+    __pipeline_wait_prior(0);
+#pragma unroll 8
+    for (unsigned i = ahead < ITEMS ? ahead : 0; i < present; i++)
+        total = fn.combine(total, fn.read(items[i][threadIdx.x]));
+
+    totals[threadIdx.x] = total;
+    __syncthreads();
+    for (unsigned distance = 1; distance < groups; distance *= 2) {
+        if (distance <= group && distance * ITEMS <= behind_last)
+            total = fn.combine(totals[threadIdx.x - distance * width], total);
+        __syncthreads();
+        totals[threadIdx.x] = total;
+        __syncthreads();
+    }
+
+    if (chain.tickets && group == groups - 1 && column < inner) {
+        bool open = behind_last == LineStarts::FAR;
+        chain.publish(band * inner + column, open ? LINK_PARTIAL : LINK_COMPLETE, total);
+        if (starts.first > 0) {
+            Total carry = look_up_column(fn, chain, band, column, inner);
+            if (open)
+                chain.publish(band * inner + column, LINK_COMPLETE, fn.combine(carry, total));
+            carries[place] = carry;
+        }
+    }
+    __syncthreads();
+    if (present == 0)
+        return;
+
+    total = group > 0 ? totals[threadIdx.x - width] : fn.identity();
+    if (behind == LineStarts::FAR)
+        total = fn.combine(carries[place], total);
+    result += row * inner + column;
+#pragma unroll 8
+    for (unsigned i = 0; i < present; i++, result += inner) {
+        if (i == ahead) // at most once, as these lines are longer than ITEMS
+            total = fn.identity();
+        Total before = total;
+        total = fn.combine(total, fn.read(items[i][threadIdx.x]));
+        *result = fn.write(plan.exclusive ? before : total);
+    }
+}
+
+template <class Fn>
+__global__ __launch_bounds__(SCAN_THREADS) void scan_short(Fn fn, const typename Fn::In *__restrict__ x,
+                                                           typename Fn::Out *__restrict__ result,
+                                                           struct lines lines, bool exclusive)
+{
+    uint64_t line = uint64_t(blockIdx.x) * SCAN_THREADS + threadIdx.x;
+    if (line >= lines.outer * lines.inner)
+        return;
+    uint64_t index = line + line / lines.inner * (lines.length - 1) * lines.inner;
+    typename Fn::Total total = fn.identity();
+#pragma unroll 4
+    for (int i = 0; i < int(lines.length); i++, index += lines.inner) {
+        typename Fn::Total before = total;
+        total = fn.combine(total, fn.read(x[index]));
+        result[index] = fn.write(exclusive ? before : total);
+    }
+}
