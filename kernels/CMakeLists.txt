@@ -16,4 +16,5 @@ target_compile_options(kernels PRIVATE "$<$<COMPILE_LANGUAGE:C>:-fno-math-errno;
 target_link_libraries(kernels PUBLIC protocol Threads::Threads ${CMAKE_DL_LIBS})
 if(GPUJOB_HAVE_CUDA)
     target_link_libraries(kernels PUBLIC CUDA::cudart_static)
+    include(expr/jit/jit.cmake)
 endif()

@@ -26,3 +26,9 @@ endforeach()
 
 unit_test(whole_file gpuctl_commands)
 target_link_options(test_whole_file PRIVATE LINKER:--wrap=access)
+
+add_library(array_cases STATIC array_cases.c expr_reference.c lines_reference.c)
+target_link_libraries(array_cases PUBLIC harness)
+foreach(op map reduce find)
+    target_link_libraries(test_${op} PRIVATE array_cases)
+endforeach()

@@ -1,0 +1,35 @@
+/* What a step does with its generated kernel. */
+#include "kernels/expr/jit/memory_cache.h"
+#include "kernels/runtime/cuda_check.h"
+
+bool expr_step_ready(struct step *step)
+{
+    struct expr_kernel *kernel = step->plan;
+    if (kernel->loop && !kernel->held)
+        kernel->held = cached_kernel_find(kernel);
+    return !kernel->loop || kernel->held;
+}
+
+int expr_step_compile(struct step *step, struct error *err)
+{
+    struct expr_kernel *kernel = step->plan;
+    if (expr_step_ready(step))
+        return 0;
+    kernel->held = cached_kernel_make(kernel, err);
+    return kernel->held ? 0 : (int)err->code;
+}
+
+int expr_launch(const struct expr_kernel *kernel, const struct step_memory *memory, const void *launch,
+                uint64_t blocks, unsigned threads, struct CUstream_st *stream, struct error *err)
+{
+    if (blocks > INT32_MAX)
+        return error_set(err, ERR_TOO_LARGE, "the array needs more blocks than one launch has; split it");
+    struct expr_arguments arguments;
+    memcpy(arguments.operands, memory->operands, sizeof arguments.operands);
+    memcpy(arguments.numbers, kernel->expr.numbers, sizeof arguments.numbers);
+    void *parameters[] = {&arguments, (void *)launch};
+    cudaError_t status =
+        cudaLaunchKernel(cached_kernel_function(kernel->held), (dim3){(unsigned)blocks, 1, 1},
+                         (dim3){threads, 1, 1}, parameters, 0, stream);
+    return cuda_check(status, "launching an expression's kernel", err);
+}

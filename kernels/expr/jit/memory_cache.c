@@ -1,0 +1,185 @@
+#include "kernels/expr/jit/memory_cache.h"
+
+#include "kernels/expr/hash.h"
+#include "kernels/expr/jit/compiler.h"
+#include "kernels/runtime/cuda_check.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+
+struct cached_kernel {
+    TAILQ_ENTRY(cached_kernel) link;
+    unsigned references;
+    bool loaded; /* until then, only the thread that is making it refers to it */
+    cudaLibrary_t library;
+    cudaKernel_t function;
+
+    /* The key: all that expr_generate reads. */
+    uint64_t hash;
+    const struct kernel_loop *loop;
+    unsigned width, unroll, length;
+    struct instruction code[];
+};
+
+/* The lock is never held over a call that may block. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t making_ended = PTHREAD_COND_INITIALIZER;
+static TAILQ_HEAD(kernel_list,
+                  cached_kernel) kernels = TAILQ_HEAD_INITIALIZER(kernels); /* newest use first */
+static unsigned kernel_count;
+
+static size_t code_bytes(const struct expr_kernel *wanted)
+{
+    return wanted->expr.length * sizeof wanted->expr.code[0];
+}
+
+static struct cached_kernel *look_up(const struct expr_kernel *wanted, uint64_t hash)
+{
+    for (struct cached_kernel *kernel = TAILQ_FIRST(&kernels); kernel; kernel = TAILQ_NEXT(kernel, link))
+        if (kernel->hash == hash && kernel->loop == wanted->loop && kernel->width == wanted->tiling.width &&
+            kernel->unroll == wanted->tiling.unroll && kernel->length == wanted->expr.length &&
+            memcmp(kernel->code, wanted->expr.code, code_bytes(wanted)) == 0)
+            return kernel;
+    return NULL;
+}
+
+static struct cached_kernel *hold(struct cached_kernel *kernel)
+{
+    kernel->references++;
+    TAILQ_REMOVE(&kernels, kernel, link);
+    TAILQ_INSERT_HEAD(&kernels, kernel, link);
+    return kernel;
+}
+
+static void unlist(struct cached_kernel *kernel)
+{
+    TAILQ_REMOVE(&kernels, kernel, link);
+    kernel_count--;
+}
+
+struct cached_kernel *cached_kernel_find(const struct expr_kernel *wanted)
+{
+    uint64_t hash = hash_bytes(0, wanted->expr.code, code_bytes(wanted));
+    pthread_mutex_lock(&lock);
+    struct cached_kernel *kernel = look_up(wanted, hash);
+    kernel = kernel && kernel->loaded ? hold(kernel) : NULL;
+    pthread_mutex_unlock(&lock);
+    return kernel;
+}
+
+void cached_kernel_release(struct cached_kernel *kernel)
+{
+    pthread_mutex_lock(&lock);
+    kernel->references--;
+    pthread_mutex_unlock(&lock);
+}
+
+const void *cached_kernel_function(const struct cached_kernel *kernel)
+{
+    return kernel->function;
+}
+
+static int compile_for_device(const struct expr_kernel *wanted, struct image *image, struct error *err)
+{
+    int device, major = 0, minor = 0;
+    cudaError_t status = cudaGetDevice(&device);
+    if (!status)
+        status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+    if (!status)
+        status = cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device);
+    if (status)
+        return cuda_check(status, "asking for the GPU's architecture", err);
+    char *source = expr_generate(wanted);
+    if (!source)
+        return error_set(err, ERR_NO_MEMORY,
+                         "the daemon has no host memory left for the expression's source");
+    int failed = jit_compile(source, 10 * major + minor, image, err);
+    free(source);
+    return failed;
+}
+
+static int load(struct cached_kernel *kernel, const struct expr_kernel *wanted, struct error *err)
+{
+    struct image image = {0};
+    if (compile_for_device(wanted, &image, err))
+        return (int)err->code;
+    cudaError_t status = cudaLibraryLoadData(&kernel->library, image.data, NULL, NULL, 0, NULL, NULL, 0);
+    if (!status) {
+        /* Loading is lazy. Asking for the attributes completes it here, and not in the first launch. */
+        struct cudaFuncAttributes attributes;
+        if ((status = cudaLibraryGetKernel(&kernel->function, kernel->library, "expression")) ||
+            (status = cudaFuncGetAttributes(&attributes, kernel->function)))
+            cudaLibraryUnload(kernel->library);
+    }
+    free(image.data);
+    return cuda_check(status, "loading an expression's kernel", err);
+}
+
+/* Takes one kernel off the list if there are too many, or gives NULL. */
+static struct cached_kernel *take_surplus(void)
+{
+    pthread_mutex_lock(&lock);
+    struct cached_kernel *kernel =
+        kernel_count > MEMORY_CACHE_KERNELS ? TAILQ_LAST(&kernels, kernel_list) : NULL;
+    while (kernel && (!kernel->loaded || kernel->references > 0))
+        kernel = TAILQ_PREV(kernel, kernel_list, link);
+    if (kernel)
+        unlist(kernel);
+    pthread_mutex_unlock(&lock);
+    return kernel;
+}
+
+/* Gives a reference to the kernel once it is loaded. If nobody is making it, lists and gives `fresh`. */
+static struct cached_kernel *await_or_claim(const struct expr_kernel *wanted, struct cached_kernel *fresh)
+{
+    struct cached_kernel *kernel;
+    pthread_mutex_lock(&lock);
+    while ((kernel = look_up(wanted, fresh->hash)) && !kernel->loaded)
+        pthread_cond_wait(&making_ended, &lock);
+    if (!kernel) {
+        kernel = fresh;
+        TAILQ_INSERT_HEAD(&kernels, kernel, link);
+        kernel_count++;
+    }
+    hold(kernel);
+    pthread_mutex_unlock(&lock);
+    return kernel;
+}
+
+struct cached_kernel *cached_kernel_make(const struct expr_kernel *wanted, struct error *err)
+{
+    struct cached_kernel *fresh = malloc(sizeof *fresh + code_bytes(wanted));
+    if (!fresh) {
+        error_format(err, ERR_NO_MEMORY, "the daemon has no host memory left for the expression's kernel");
+        return NULL;
+    }
+    *fresh = (struct cached_kernel){
+        .hash = hash_bytes(0, wanted->expr.code, code_bytes(wanted)),
+        .loop = wanted->loop,
+        .width = wanted->tiling.width,
+        .unroll = wanted->tiling.unroll,
+        .length = wanted->expr.length,
+    };
+    memcpy(fresh->code, wanted->expr.code, code_bytes(wanted));
+    struct cached_kernel *kernel = await_or_claim(wanted, fresh);
+    if (kernel != fresh) {
+        free(fresh);
+        return kernel;
+    }
+
+    bool loaded = load(kernel, wanted, err) == 0;
+    pthread_mutex_lock(&lock);
+    kernel->loaded = loaded;
+    if (!loaded)
+        unlist(kernel);
+    pthread_cond_broadcast(&making_ended);
+    pthread_mutex_unlock(&lock);
+    if (!loaded) {
+        free(kernel);
+        return NULL;
+    }
+    for (struct cached_kernel *surplus; (surplus = take_surplus()); free(surplus))
+        cudaLibraryUnload(surplus->library);
+    return kernel;
+}

@@ -1,0 +1,56 @@
+/* Operations on the language's values, each of which appends the instructions that compute it. */
+#pragma once
+
+#include "kernels/expr/range.h"
+
+/* In the order of promotion. */
+enum kind { KIND_TRUTH, KIND_SIGNED, KIND_UNSIGNED, KIND_REAL };
+
+struct value {
+    enum kind kind;
+    /* A literal gets its instruction when it is used, in the dtype that is needed there. */
+    enum { FROM_INSTRUCTION, FROM_NUMBER, FROM_CONSTANT } origin;
+    unsigned instruction;
+    struct range range; /* of an integer or a truth value */
+    double real;        /* of a real literal */
+};
+
+/* No node of the tree takes more, counting the conversions of its own value; nor does the final store. */
+enum { MAX_INSTRUCTIONS_PER_NODE = 12 };
+
+struct builder {
+    struct instruction *code;
+    unsigned length;
+    enum dtype real_dtype; /* in which floats are computed */
+};
+
+/* Literals of the text, which become a kernel's arguments. */
+struct value lower_integer(wide_int integer);
+struct value lower_real(double real);
+/* A literal that is compiled into the kernel. */
+struct value lower_constant(wide_int integer);
+
+/* `opcode` is OP_LOAD or OP_SCALAR. The value stays in `dtype` until it is used. */
+struct value lower_array(struct builder *builder, enum opcode opcode, enum operand operand, enum dtype dtype);
+struct value lower_index(struct builder *builder, uint64_t count);
+
+/* These compute in `kind`, which is no lower than that of any input. */
+struct value lower_unary(struct builder *builder, enum opcode opcode, enum kind kind, struct value a);
+struct value lower_binary(struct builder *builder, enum opcode opcode, enum kind kind, struct value a,
+                          struct value b);
+struct value lower_select(struct builder *builder, enum kind kind, struct value condition, struct value a,
+                          struct value b);
+
+struct value lower_compare(struct builder *builder, enum opcode opcode, struct value a, struct value b);
+struct value lower_power(struct builder *builder, struct value base, struct value exponent);
+/* Whether `a` is not 0. */
+struct value lower_truth(struct builder *builder, struct value a);
+
+/* These return the instruction that gives `a` in `dtype`: by a cast, and by rounding and clamping. */
+unsigned lower_cast(struct builder *builder, struct value a, enum dtype dtype);
+unsigned lower_store(struct builder *builder, struct value a, enum dtype dtype);
+
+static inline enum kind kind_common(enum kind a, enum kind b)
+{
+    return a > b ? a : b;
+}

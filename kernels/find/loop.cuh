@@ -1,0 +1,42 @@
+// The loop of find's generated kernels over a whole array. The blocks of a wave take their tiles in turn, so
+// the search moves through the array in order, and stops soon after a hit.
+#pragma once
+
+#include "kernels/expr/source.cuh"
+#include "kernels/find/launch.h"
+
+template <class Source>
+PORTABLE void find_first(const Source &source, const find_launch &launch)
+{
+    constexpr int WIDTH = Source::WIDTH, UNROLL = Source::UNROLL;
+    constexpr uint32_t STEP = EXPR_BLOCK_THREADS * WIDTH, TILE = STEP * UNROLL, NONE = ~0u;
+    __shared__ uint32_t block_hit;
+
+    uint32_t wave_start = blockIdx.x - blockIdx.x % launch.wave;
+    uint64_t start = (uint64_t(wave_start) * launch.rounds + blockIdx.x - wave_start) * TILE;
+    uint64_t leap = uint64_t(min(launch.wave, gridDim.x - wave_start)) * TILE;
+    // One thread reads it for the block, since every read goes to the same line of the cache.
+    auto best = [&] { return threadIdx.x == 0 ? __ldcv(launch.result) : ~0ull; };
+    if (threadIdx.x == 0)
+        block_hit = NONE;
+    if (__syncthreads_or(best() < start))
+        return;
+
+#pragma unroll 1
+    for (uint32_t round = 0; round < launch.rounds && start < launch.count; round++, start += leap) {
+        uint32_t hit = NONE, end = min(launch.count - start, uint64_t(TILE));
+        uint64_t known = best();
+        // A pack that starts within the array ends within its padding, where a hit does not count.
+        if (threadIdx.x * WIDTH < end)
+            visit_packs<WIDTH, UNROLL>(source, start, 1, threadIdx.x * WIDTH, STEP, end,
+                                       [&](bool truth, uint32_t at) { hit = min(hit, truth ? at : NONE); });
+        if (!__syncthreads_or(hit < end || known < start + leap))
+            continue;
+        if (hit < end)
+            atomicMin(&block_hit, hit);
+        __syncthreads();
+        if (threadIdx.x == 0 && block_hit != NONE && start + block_hit < known)
+            atomicMin(launch.result, start + block_hit);
+        return;
+    }
+}

@@ -1,0 +1,112 @@
+/* Along an axis, find is a reduction. Over a whole array it has its own loops, which stop at a hit. */
+#include "kernels/find/launch.h"
+#include "kernels/reduce/plan.h"
+#include "kernels/runtime/workers.h"
+
+#include <stdatomic.h>
+
+#ifdef GPUJOB_HAVE_CUDA
+#include "kernels/runtime/cuda_check.h"
+#endif
+
+enum { PARAM_EXPR, PARAM_AXIS };
+enum { BYTES_IN_FLIGHT = 64, WAVE_BLOCKS = 1024, TASK_ELEMENTS = 1 << 16, RUN_ELEMENTS = 2048 };
+
+static const struct kernel_loop find_loop = {"kernels/find/loop.cuh", "find_first", "find_launch"};
+
+static int find_plan(struct step *step, const struct param_value *values,
+                     const struct array_type *const *operands, const struct target *target, struct error *err)
+{
+    struct reduce_plan *plan = step_allocate_plan(step, sizeof *plan, err);
+    if (!plan)
+        return ERR_NO_MEMORY;
+    struct expr *expr = &plan->kernel.expr;
+    if (expr_plan(expr, values[PARAM_EXPR].string, operands, (struct expr_goal){.kind = GOAL_TRUTH}, err) ||
+        lines_plan(&plan->lines, &expr->type, &values[PARAM_AXIS], err))
+        return (int)err->code;
+
+    reduce_plan_finish(step, REDUCE_FIRST, false, target);
+    if (array_count(&step->result) == 1) {
+        step->scratch_bytes = 0;
+        plan->kernel.loop = plan->lines.length ? &find_loop : NULL;
+        plan->kernel.tiling = expr_tiling(expr, 0, BYTES_IN_FLIGHT);
+    }
+    return 0;
+}
+
+struct search {
+    const struct expr *expr;
+    const void *const *operands;
+    uint64_t count;
+    _Atomic uint64_t best;
+};
+
+static void search_task(void *context, size_t task, unsigned slot)
+{
+    (void)slot;
+    struct search *search = context;
+    uint64_t first = task * TASK_ELEMENTS, end = smaller(first + TASK_ELEMENTS, search->count);
+    for (; first < smaller(end, atomic_load(&search->best)); first += RUN_ELEMENTS) {
+        uint8_t truths[RUN_ELEMENTS];
+        size_t count = smaller(end - first, RUN_ELEMENTS);
+        expr_evaluate(search->expr, search->operands, first, count, truths);
+        const uint8_t *one = memchr(truths, 1, count);
+        if (!one)
+            continue;
+        uint64_t hit = first + (size_t)(one - truths);
+        uint64_t best = atomic_load(&search->best);
+        while (hit < best && !atomic_compare_exchange_weak(&search->best, &best, hit))
+            ;
+    }
+}
+
+static void find_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers)
+{
+    const struct reduce_plan *plan = step->plan;
+    if (array_count(&step->result) > 1) {
+        reduce_run_cpu(step, memory, workers);
+        return;
+    }
+    struct search search = {&plan->kernel.expr, memory->operands, plan->lines.length, UINT64_MAX};
+    parallel_for(workers, divide_up(search.count, TASK_ELEMENTS), search_task, &search);
+    *(uint64_t *)memory->result = search.best;
+}
+
+#ifdef GPUJOB_HAVE_CUDA
+static int find_run_cuda(const struct step *step, const struct step_memory *memory,
+                         struct CUstream_st *stream, struct error *err)
+{
+    const struct reduce_plan *plan = step->plan;
+    if (array_count(&step->result) > 1)
+        return reduce_run_cuda(step, memory, stream, err);
+    int failed =
+        cuda_check(cudaMemsetAsync(memory->result, 0xff, sizeof(int64_t), stream), "launching find", err);
+    if (failed || plan->lines.length == 0)
+        return failed;
+
+    struct tiling tiling = plan->kernel.tiling;
+    unsigned per_round = tiling.width * tiling.unroll;
+    uint64_t tiles = divide_up(plan->lines.length, EXPR_BLOCK_THREADS * per_round);
+    struct find_launch launch = {memory->result, plan->lines.length,
+                                 smaller(2 * tiling.depth / per_round, divide_up(tiles, WAVE_BLOCKS)),
+                                 WAVE_BLOCKS};
+    return expr_launch(&plan->kernel, memory, &launch, divide_up(tiles, launch.rounds), EXPR_BLOCK_THREADS,
+                       stream, err);
+}
+#endif
+
+const struct op find_op = {
+    .name = "find",
+    .summary = "the first index where an expression is not 0, or -1",
+    .params =
+        {
+            [PARAM_EXPR] = {"expr", PARAM_STRING, "the condition, such as x > 100", "x != 0"},
+            [PARAM_AXIS] = AXIS_PARAM,
+        },
+    .plan = find_plan,
+    .release = expr_step_release,
+    .run_cpu = find_run_cpu,
+    .run_cuda = IF_CUDA(find_run_cuda),
+    .cuda_ready = IF_CUDA(expr_step_ready),
+    .cuda_compile = IF_CUDA(expr_step_compile),
+};

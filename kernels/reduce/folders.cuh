@@ -1,0 +1,92 @@
+// A folder is one thread's part of a reduction. It is given values in the order of their positions, which
+// count from the start of its span, and then gives a partial.
+#pragma once
+
+#include "kernels/expr/source.cuh"
+#include "kernels/reduce/partial.h"
+
+template <class T>
+constexpr bool IS_REAL = T(0.5) != T(0);
+
+// A thread takes no more than 2^15 values, so only those of 64 bits can overflow a wider type.
+template <class T>
+struct Sum {
+    static constexpr fold FOLD = IS_REAL<T> ? FOLD_REAL_SUM : FOLD_INTEGER_SUM;
+    bool skip_nan;
+    double real = 0;
+    int32_t small = 0;
+    uint32_t skipped = 0;
+    partial wide = {0, 0};
+
+    PORTABLE explicit Sum(reduction reduction) : skip_nan(reduction.skip_nan)
+    {
+    }
+
+    PORTABLE void add(T value, uint32_t)
+    {
+        if constexpr (IS_REAL<T>) {
+            bool skip = skip_nan && value != value;
+            real += skip ? T(0) : value;
+            skipped += skip;
+        } else if constexpr (sizeof(T) < 4) {
+            small += value;
+        } else if constexpr (sizeof(T) == 4) {
+            wide.a += value;
+        } else {
+            wide = partial_merge(FOLD, wide, T(-1) > T(0) ? partial_of(value, 0) : partial_of_signed(value));
+        }
+    }
+
+    PORTABLE partial total(uint64_t) const
+    {
+        if constexpr (IS_REAL<T>)
+            return partial_of(bits_of_f64(real), skipped);
+        else
+            return sizeof(T) == 8 ? wide : partial_of_signed(sizeof(T) == 4 ? int64_t(wide.a) : small);
+    }
+};
+
+template <class T, bool FOR_INDEX>
+struct Least {
+    static constexpr fold FOLD = FOLD_LEAST;
+    using Key = typename WordOf<sizeof(T) == 8 ? 8 : 4>::Type;
+    // A short key has room below it for its position, and then one comparison orders both.
+    static constexpr bool JOINED = FOR_INDEX && sizeof(T) <= 2;
+    keying keys;
+    Key least = ~Key(0);
+    uint32_t place = 0;
+
+    PORTABLE explicit Least(reduction reduction) : keys(keying_of(reduction))
+    {
+    }
+
+    PORTABLE void add(T value, uint32_t position)
+    {
+        Key key;
+        if constexpr (!IS_REAL<T>)
+            key = Key(typename WordOf<sizeof(T)>::Type(value)) ^ Key(keys.flip);
+        else if constexpr (sizeof(T) == 4)
+            key = key_of_f32(value, keys, FOR_INDEX);
+        else
+            key = key_of_f64(value, keys, FOR_INDEX);
+        if constexpr (JOINED)
+            key = key * MAX_SPAN + position;
+        else if constexpr (FOR_INDEX)
+            place = key < least ? position : place;
+        least = key < least ? key : least;
+    }
+
+    // `origin` is where on its line the span starts.
+    PORTABLE partial total(uint64_t origin) const
+    {
+        if constexpr (JOINED)
+            return partial_of(least / MAX_SPAN, origin + least % MAX_SPAN);
+        else
+            return partial_of(least, FOR_INDEX ? origin + place : 0);
+    }
+};
+
+template <class T>
+using Extreme = Least<T, false>;
+template <class T>
+using Place = Least<T, true>;

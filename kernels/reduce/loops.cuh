@@ -1,0 +1,118 @@
+// The loops of a reduce_pass, for kernels both generated and compiled ahead of time.
+#pragma once
+
+#include "kernels/reduce/folders.cuh"
+
+// Folds the `length` elements from the flat index `start`, shared among `lanes` threads.
+template <class Folder, class Source>
+PORTABLE void fold_span(Folder &folder, const Source &source, uint64_t start, uint32_t length, uint32_t lane,
+                        uint32_t lanes)
+{
+    constexpr int WIDTH = Source::WIDTH, UNROLL = Source::UNROLL;
+    auto add = [&](typename Source::Value value, uint32_t position) { folder.add(value, position); };
+    auto add_singly = [&](uint32_t from, uint32_t to) {
+#pragma unroll 1
+        for (uint32_t position = from + lane; WIDTH > 1 && position < to; position += lanes)
+            add(value_at(source, start + position), position);
+    };
+    uint32_t head = min(length, uint32_t(-start % WIDTH)), tail = length - (length - head) % WIDTH;
+
+    add_singly(0, head);
+#pragma unroll 1
+    for (uint32_t first = head + lane * WIDTH; first < tail; first += lanes * WIDTH * UNROLL)
+        visit_packs<WIDTH, UNROLL>(source, start, 1, first, lanes * WIDTH, tail, add);
+    add_singly(tail, length);
+}
+
+// The first of each `lanes` neighbours in a warp gets their total. `lanes` is a power of two.
+template <fold FOLD>
+PORTABLE partial merge_in_warp(partial own, uint32_t lanes)
+{
+#pragma unroll 1
+    for (uint32_t distance = lanes / 2; distance > 0; distance /= 2)
+        own = partial_merge(
+            FOLD, own,
+            partial_of(__shfl_down_sync(~0u, own.a, distance), __shfl_down_sync(~0u, own.b, distance)));
+    return own;
+}
+
+// The same for neighbours in a block.
+template <fold FOLD>
+PORTABLE partial merge_in_block(partial own, uint32_t lanes)
+{
+    __shared__ partial of_warps[EXPR_BLOCK_THREADS / 32];
+    own = merge_in_warp<FOLD>(own, min(lanes, 32u));
+    if (lanes <= 32)
+        return own;
+    if (threadIdx.x % 32 == 0)
+        of_warps[threadIdx.x / 32] = own;
+    __syncthreads();
+    uint32_t lane = threadIdx.x & (lanes - 1), warps = lanes / 32;
+    if (lane >= 32)
+        return own;
+    return merge_in_warp<FOLD>(of_warps[threadIdx.x / 32 + (lane & (warps - 1))], warps);
+}
+
+template <fold FOLD>
+PORTABLE void deliver(const reduce_pass &pass, partial total, uint64_t line, uint64_t among_partials)
+{
+    if (pass.splits > 1)
+        Pack<partial, 1>::store(pass.output, among_partials, {total});
+    else
+        partial_finish(FOLD, pass.reduction, total, pass.whole_length, pass.output, line);
+}
+
+// For contiguous lines: neighbouring threads share a line, and read it in packs.
+template <template <class> class Folder, class Source>
+PORTABLE void fold_rows(const Source &source, const reduce_pass &pass)
+{
+    using Own = Folder<typename Source::Value>;
+    uint32_t group = blockIdx.x / pass.splits, split = blockIdx.x % pass.splits;
+    uint32_t lane = threadIdx.x & (pass.lanes - 1);
+    uint64_t line = uint64_t(group) * pass.block_lines + (threadIdx.x >> (__ffs(pass.lanes) - 1));
+    uint64_t origin = uint64_t(split) * pass.span;
+
+    Own folder(pass.reduction);
+    if (line < pass.lines)
+        fold_span(folder, source, line * pass.length + origin, min(pass.length - origin, uint64_t(pass.span)),
+                  lane, pass.lanes);
+    partial total = merge_in_block<Own::FOLD>(folder.total(origin), pass.lanes);
+    if (lane == 0 && line < pass.lines)
+        deliver<Own::FOLD>(pass, total, line, line * pass.splits + split);
+}
+
+// For strided or very short lines: neighbouring threads take neighbouring lines, an element at a time.
+template <template <class> class Folder, class Source>
+PORTABLE void fold_columns(const Source &source, const reduce_pass &pass)
+{
+    using Own = Folder<typename Source::Value>;
+    constexpr int UNROLL = Source::WIDTH * Source::UNROLL < 8 ? Source::WIDTH * Source::UNROLL : 8;
+    __shared__ partial totals[EXPR_BLOCK_THREADS];
+    uint32_t group = blockIdx.x % pass.groups, split = blockIdx.x / pass.groups;
+    uint32_t lane = threadIdx.x / pass.block_lines;
+    uint64_t line = uint64_t(group) * pass.block_lines + threadIdx.x % pass.block_lines;
+    uint64_t slab = pass.inner == 1 ? line : line / pass.inner, column = line - slab * pass.inner;
+    uint64_t origin = uint64_t(split) * pass.span,
+             start = (slab * pass.length + origin) * pass.inner + column;
+    uint32_t length = line < pass.lines ? min(pass.length - origin, uint64_t(pass.span)) : 0;
+
+    Own folder(pass.reduction);
+#pragma unroll 1
+    for (uint32_t first = lane; first < length; first += pass.lanes * UNROLL)
+        visit_packs<1, UNROLL>(source, start, pass.inner, first, pass.lanes, length,
+                               [&](typename Source::Value value, uint32_t at) { folder.add(value, at); });
+
+    partial total = folder.total(origin);
+#pragma unroll 1
+    for (uint32_t lanes = pass.lanes; lanes > 1;) {
+        uint32_t kept = (lanes + 1) / 2;
+        if (lane >= kept && lane < lanes)
+            totals[threadIdx.x] = total;
+        __syncthreads();
+        if (lane + kept < lanes)
+            total = partial_merge(Own::FOLD, total, totals[threadIdx.x + kept * pass.block_lines]);
+        lanes = kept;
+    }
+    if (lane == 0 && line < pass.lines)
+        deliver<Own::FOLD>(pass, total, line, (slab * pass.splits + split) * pass.inner + column);
+}
