@@ -254,8 +254,9 @@ enum server_end server_run(struct listener *listener, struct device *device, con
 
     bool lost = device_is_lost(&server), quiet = engine_is_quiet(&server.engine);
     enum server_end end = lost && !server.hub.stop_requested ? SERVER_LOST_DEVICE : SERVER_STOPPED;
-    joblog_close(server.engine.log);
+    joblog_finish(server.engine.log);
     if (quiet && !lost) {
+        joblog_close(server.engine.log);
         hub_stop(&server.hub);
         engine_stop(&server.engine);
     } else if (end == SERVER_STOPPED) {

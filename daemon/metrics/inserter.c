@@ -23,7 +23,7 @@ struct cached_shape {
 /* What a statement's parameter is bound to. A binding outlasts a run, and most of a row is the same as the
  * one before, so only what differs is bound again. */
 struct binding {
-    enum { BOUND_NULL, BOUND_INTEGER, BOUND_REAL, BOUND_TEXT } kind;
+    enum { BOUND_NULL, BOUND_INTEGER, BOUND_TEXT } kind;
     uint64_t value; /* or the text's size */
     const char *text;
 };
@@ -163,12 +163,6 @@ static void bind_integer(struct binder *binder, uint64_t value)
         sqlite3_bind_int64(binder->statement, binder->place, (int64_t)value);
 }
 
-static void bind_microseconds(struct binder *binder, uint64_t ns)
-{
-    if (advance(binder, (struct binding){.kind = BOUND_REAL, .value = ns}))
-        sqlite3_bind_double(binder->statement, binder->place, (double)ns / NS_PER_US);
-}
-
 /* The text lasts until the statement has run. */
 static void bind_text(struct binder *binder, struct text text)
 {
@@ -211,11 +205,11 @@ static void bind_row(struct binder *binder, struct inserter *inserter, struct sl
     row->stream >= 0 ? bind_integer(binder, (uint64_t)row->stream) : bind_null(binder);
     bind_text(binder, text_of(error_name(row->code)));
     row->code != ERR_NONE ? bind_text(binder, texts[ROW_ERROR]) : bind_null(binder);
-    bind_microseconds(binder, row->times.queue_ns);
-    bind_microseconds(binder, row->times.upload_ns);
-    bind_microseconds(binder, row->times.run_ns);
-    bind_microseconds(binder, row->times.download_ns);
-    bind_microseconds(binder, row->times.total_ns);
+    bind_integer(binder, row->times.queue_ns / NS_PER_US);
+    bind_integer(binder, row->times.upload_ns / NS_PER_US);
+    bind_integer(binder, row->times.run_ns / NS_PER_US);
+    bind_integer(binder, row->times.download_ns / NS_PER_US);
+    bind_integer(binder, row->times.total_ns / NS_PER_US);
 }
 
 static int prepare_insert(sqlite3 *db, struct insert *insert, size_t rows)

@@ -200,7 +200,7 @@ static char *map_batch(void)
 
 static void destroy(struct joblog *log)
 {
-    logfile_destroy(&log->file);
+    logfile_close(&log->file);
     if (log->filling.bytes)
         munmap(log->filling.bytes, BATCH_BYTES);
     if (log->draining.bytes)
@@ -254,9 +254,9 @@ static void hurry_writer(struct joblog *log)
     pthread_cond_signal(&log->wake);
 }
 
-void joblog_close(struct joblog *log)
+void joblog_finish(struct joblog *log)
 {
-    if (!log)
+    if (log->stopping)
         return;
     pthread_mutex_lock(&log->lock);
     log->stopping = true;
@@ -267,6 +267,12 @@ void joblog_close(struct joblog *log)
     if (lost > 0)
         fprintf(stderr, "gpujobd: job log: %llu rows were dropped in this run\n", (unsigned long long)lost);
     logfile_return_ids(&log->file, atomic_load(&log->next_id));
+    logfile_close(&log->file);
+}
+
+void joblog_close(struct joblog *log)
+{
+    joblog_finish(log);
     destroy(log);
 }
 

@@ -11,7 +11,9 @@ struct joblog;
 /* NULL only if out of memory or threads: a log that cannot be written says so in its status, and jobs go
  * on. `backend` is "cuda" or "cpu", and outlives the log. It waits for the disk. */
 struct joblog *joblog_open(const char *path, uint64_t history_limit, const char *backend);
-/* Writes what is waiting first. */
+/* Writes what is waiting, and closes the file; nothing may be appended afterwards. Queries may still run. */
+void joblog_finish(struct joblog *log);
+/* Finishes the log if need be, and frees it. No query may be running. */
 void joblog_close(struct joblog *log);
 
 void joblog_set_limit(struct joblog *log, uint64_t history_limit);

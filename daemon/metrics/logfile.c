@@ -34,11 +34,12 @@ static void disconnect(struct logfile *file)
     file->db = NULL;
 }
 
-void logfile_destroy(struct logfile *file)
+void logfile_close(struct logfile *file)
 {
     if (file->inserter)
         disconnect(file);
     inserter_destroy(file->inserter);
+    file->inserter = NULL;
 }
 
 /* Closing would otherwise copy the WAL into the file. */

@@ -39,7 +39,8 @@ struct logfile_write {
 
 /* Touches no file. False if out of memory. */
 bool logfile_init(struct logfile *file, const char *path, const char *backend);
-void logfile_destroy(struct logfile *file);
+/* It may be called again, and `path` stays valid. */
+void logfile_close(struct logfile *file);
 
 /* Opens the file and reserves ids from `*first_id` up, which it raises past any that were ever given out. It
  * raises them as far as it can tell even when it fails. */

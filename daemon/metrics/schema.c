@@ -9,7 +9,7 @@ static const char *const migrations[SCHEMA_VERSION] = {
     "    id INTEGER PRIMARY KEY, submitted_us INTEGER, uid INTEGER, pid INTEGER, client TEXT, label TEXT,\n"
     "    ops TEXT, params TEXT, dtype TEXT, shape TEXT, bytes_in INTEGER, bytes_out INTEGER,\n"
     "    backend TEXT, stream INTEGER, status TEXT, error TEXT,\n"
-    "    queue_us REAL, upload_us REAL, run_us REAL, download_us REAL, total_us REAL\n"
+    "    queue_us INTEGER, upload_us INTEGER, run_us INTEGER, download_us INTEGER, total_us INTEGER\n"
     ");"
     "CREATE TABLE ids (first_unused INTEGER NOT NULL);"
     "INSERT INTO ids VALUES (1);",
