@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BAR_WIDTH = 20, STREAMS_PER_LINE = 10, ESCAPED_SIZE = 2048 };
+enum { BAR_WIDTH = 20, HOLDERS_SHOWN = 3, STREAMS_PER_LINE = 10, ESCAPED_SIZE = 2048 };
 
 bool page_has_unicode(void)
 {
@@ -60,6 +60,35 @@ static void print_memory(const struct page *page)
     }
     fprintf(page->out, "] %s of %s used, %s reserved\n", show_bytes(used).text, show_bytes(limit).text,
             show_bytes(reserved).text);
+}
+
+static int holds_more_first(const void *a, const void *b)
+{
+    uint64_t left = value_uint(*(const struct gpujob_value *const *)a, "bytes");
+    uint64_t right = value_uint(*(const struct gpujob_value *const *)b, "bytes");
+    return (left < right) - (left > right);
+}
+
+/* Named buffers belong to no client, so this is the only place where they show. */
+static void print_holders(const struct page *page)
+{
+    const struct gpujob_value *users = gpujob_value_get(page->status, "users");
+    const struct gpujob_value **holders = resize_array(NULL, gpujob_value_count(users), sizeof(void *));
+    size_t count = 0;
+    for (size_t i = 0; i < gpujob_value_count(users); i++)
+        if (value_uint(gpujob_value_at(users, i), "bytes") > 0)
+            holders[count++] = gpujob_value_at(users, i);
+    qsort(holders, count, sizeof(void *), holds_more_first);
+
+    fputs(count > 0 ? "Held by  " : "Held by  no one", page->out);
+    for (size_t i = 0; i < count && i < HOLDERS_SHOWN; i++)
+        fprintf(page->out, "%s%s %s", i > 0 ? ", " : "", show_user(value_uint(holders[i], "uid")).text,
+                show_bytes(value_number(holders[i], "bytes")).text);
+    if (count > HOLDERS_SHOWN)
+        fprintf(page->out, " and %zu more", count - HOLDERS_SHOWN);
+    fprintf(page->out, "; a user may hold %s\n",
+            show_bytes(value_number(gpujob_value_get(page->status, "memory"), "user_limit")).text);
+    free(holders);
 }
 
 double page_stream_load(const struct page *page, size_t stream)
@@ -117,6 +146,7 @@ void page_print_summary(const struct page *page)
             show_count((double)connections).text, connections == 1 ? "" : "s");
     print_device(page);
     print_memory(page);
+    print_holders(page);
     print_streams(page);
     print_jobs(page);
     print_log(page);

@@ -56,6 +56,11 @@ static const struct metric op_histograms[] = {
     {"job_queue_seconds", "queue_histogram", 1e6, "Time waiting to start, of jobs that succeeded."},
 };
 
+static const struct metric user_metrics[] = {
+    {"user_memory_bytes", "bytes", 1, "Memory in a user's buffers, named ones included, and jobs."},
+    {"user_connections", "connections", 1, "Open connections, by user."},
+};
+
 /* Summed by user and name: a series for each pid would grow without bound. */
 static const struct metric client_metrics[] = {
     {"client_memory_bytes", "bytes", 1, "Memory in connected clients' buffers."},
@@ -113,6 +118,15 @@ static void print_by_stream(const struct metric *metric, const struct gpujob_val
     for (size_t i = 0; i < gpujob_value_count(streams); i++) {
         printf(PREFIX "%s{stream=\"%zu\"", metric->name, i);
         print_figure("}", metric, gpujob_value_at(streams, i));
+    }
+}
+
+static void print_by_user(const struct metric *metric, const struct gpujob_value *users)
+{
+    print_header(metric, NULL);
+    for (size_t i = 0; i < gpujob_value_count(users); i++) {
+        printf(PREFIX "%s{uid=\"%" PRIu64 "\"", metric->name, value_uint(gpujob_value_at(users, i), "uid"));
+        print_figure("}", metric, gpujob_value_at(users, i));
     }
 }
 
@@ -198,6 +212,8 @@ void prometheus_print(const struct gpujob_value *status)
             print_histogram(metric, gpujob_value_key(ops, i),
                             gpujob_value_get(gpujob_value_at(ops, i), metric->key));
     }
+    for (size_t i = 0; i < COUNT(user_metrics); i++)
+        print_by_user(&user_metrics[i], gpujob_value_get(status, "users"));
     for (size_t i = 0; i < COUNT(client_metrics); i++)
         print_by_client(&client_metrics[i], gpujob_value_get(status, "clients"));
 }

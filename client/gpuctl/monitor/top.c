@@ -11,6 +11,8 @@ enum { FLAG_INTERVAL };
 
 enum { KEPT_SAMPLES = 512, ANSWER_TIMEOUT_MS = 1000, TREND_LABEL_WIDTH = 22 };
 
+enum { FIXED_ROWS = 17 /* the summary, the trends and the tables' headings */, LEAST_CLIENT_ROWS = 5 };
+
 enum trend { TREND_JOBS, TREND_BUSY, TREND_QUEUED, TREND_COPIES, TREND_MEMORY, TREND_COUNT };
 
 static const struct {
@@ -158,8 +160,9 @@ static void draw(const struct top *top)
         print_trend(out, top, trend, size.columns);
     if (top->latest) {
         /* On a short screen the ops give way first, since the clients are what changes. */
-        int spare_rows = size.rows - 17 - (int)gpujob_value_count(gpujob_value_get(page.status, "ops"));
-        page_print_clients(&page, spare_rows > 5 ? (size_t)spare_rows : 5);
+        int spare_rows =
+            size.rows - FIXED_ROWS - (int)gpujob_value_count(gpujob_value_get(page.status, "ops"));
+        page_print_clients(&page, spare_rows > LEAST_CLIENT_ROWS ? (size_t)spare_rows : LEAST_CLIENT_ROWS);
         page_print_ops(&page);
     }
     if (fclose(out) == 0)
