@@ -10,9 +10,9 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
 add_library(gpujob SHARED $<TARGET_OBJECTS:gpujob_objects>)
 target_link_libraries(gpujob PRIVATE protocol Threads::Threads)
 target_link_options(gpujob PRIVATE LINKER:--version-script=${exports})
-target_include_directories(gpujob INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(gpujob INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
 set_target_properties(gpujob PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                        PUBLIC_HEADER gpujob.h LINK_DEPENDS ${exports})
+                                        LINK_DEPENDS ${exports})
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/gpuctl/CMakeLists.txt)
     add_subdirectory(gpuctl)
