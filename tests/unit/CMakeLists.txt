@@ -32,3 +32,9 @@ target_link_libraries(array_cases PUBLIC harness)
 foreach(op map reduce find)
     target_link_libraries(test_${op} PRIVATE array_cases)
 endforeach()
+
+# The fake is already loaded under NVML's name when the monitor asks for it, so a real one is never reached.
+add_library(fake_nvml SHARED fake_nvml.c)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+                                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_nvml)
+unit_test(metrics metrics -Wl,--no-as-needed fake_nvml)
