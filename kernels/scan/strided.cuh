@@ -32,45 +32,57 @@ __device__ typename Fn::Total look_up_column(const Fn &fn, const Chain &chain, u
     }
 }
 
-// Each thread keeps consecutive rows of one column in shared memory; a group is the threads of the same rows.
+// A thread keeps to one column of the tile, which waits in shared memory; a group is a thread of each column.
+// Groups take the rows in turn as they move them, which is coalesced however narrow the strip, and a run of
+// ITEMS rows each as they add them up.
 template <class Fn>
 __global__ __launch_bounds__(SCAN_THREADS) void scan_strided(Fn fn, const typename Fn::In *x,
                                                              typename Fn::Out *result, scan_plan plan,
                                                              Chain chain)
 {
     using Total = typename Fn::Total;
-    constexpr unsigned FITTING = SCAN_THREAD_BYTES / sizeof(typename Fn::Out);
+    union Cell {
+        typename Fn::In in;
+        typename Fn::Out out;
+    };
+    constexpr unsigned FITTING = SCAN_THREAD_BYTES / sizeof(Cell);
     constexpr unsigned ITEMS = FITTING < SCAN_SHORT_LINE ? FITTING : unsigned(SCAN_SHORT_LINE);
-    __shared__ typename Fn::In items[ITEMS][SCAN_THREADS];
+    __shared__ Cell
+        cells[(ITEMS + 1) * SCAN_THREADS]; // a spare row after each run spreads them over the banks
     __shared__ Total totals[SCAN_THREADS], carries[SCAN_STRIP_WIDTH];
 
-    unsigned tile = chain.take_tile(), band = tile / unsigned(plan.strips),
-             strip = tile % unsigned(plan.strips);
+    unsigned tile = chain.take_tile(), strips = plan.strips, band = tile / strips;
     unsigned width = plan.strip_width, groups = unsigned(plan.band_rows) / ITEMS;
     unsigned group = threadIdx.x / width, place = threadIdx.x % width, offset = group * ITEMS;
-    uint64_t inner = plan.lines.inner, rows = plan.lines.outer * plan.lines.length;
-    uint64_t column = uint64_t(strip) * width + place, row = band * plan.band_rows + offset;
-    unsigned present = group < groups && column < inner && row < rows ? min(rows - row, uint64_t(ITEMS)) : 0;
+    uint64_t inner = plan.lines.inner, column = uint64_t(tile % strips) * width + place,
+             top = band * plan.band_rows;
+    unsigned rows = min(plan.lines.outer * plan.lines.length - top, plan.band_rows);
+    if (group >= groups || column >= inner)
+        rows = 0;
+    auto cell = [&](unsigned row) { return cells + (row + row / ITEMS) * width + place; };
 
-    x += row * inner + column;
-#pragma unroll 16
-    for (unsigned i = 0; i < present; i++, x += inner) {
+    uint64_t first = (top + group) * inner + column, stride = groups * inner;
+    x += first;
+#pragma unroll 8
+    for (unsigned row = group; row < rows; row += groups, x += stride) {
         if constexpr (sizeof *x >= 4)
-            __pipeline_memcpy_async(&items[i][threadIdx.x], x, sizeof *x);
+            __pipeline_memcpy_async(&cell(row)->in, x, sizeof *x);
         else
-            items[i][threadIdx.x] = __ldg(x);
+            cell(row)->in = __ldg(x);
     }
     __pipeline_commit();
-
-    LineStarts starts(band * plan.band_rows, plan.lines.length);
+    LineStarts starts(top, plan.lines.length);
     unsigned ahead = starts.ahead(offset), behind = starts.behind(offset);
     unsigned behind_last = starts.behind(offset + ITEMS - 1);
-    Total total = fn.identity();
+    unsigned present = offset < rows ? min(rows - offset, ITEMS) : 0;
     __pipeline_wait_prior(0);
+    __syncthreads();
+
+    Cell *run = cell(offset);
+    Total total = fn.identity();
 #pragma unroll 8
     for (unsigned i = ahead < ITEMS ? ahead : 0; i < present; i++)
-        total = fn.combine(total, fn.read(items[i][threadIdx.x]));
-
+        total = fn.combine(total, fn.read(run[i * width].in));
     totals[threadIdx.x] = total;
     __syncthreads();
     for (unsigned distance = 1; distance < groups; distance *= 2) {
@@ -92,21 +104,24 @@ __global__ __launch_bounds__(SCAN_THREADS) void scan_strided(Fn fn, const typena
         }
     }
     __syncthreads();
-    if (present == 0)
-        return;
 
     total = group > 0 ? totals[threadIdx.x - width] : fn.identity();
-    if (behind == LineStarts::FAR)
+    if (present > 0 && behind == LineStarts::FAR)
         total = fn.combine(carries[place], total);
-    result += row * inner + column;
 #pragma unroll 8
-    for (unsigned i = 0; i < present; i++, result += inner) {
+    for (unsigned i = 0; i < present; i++, run += width) {
         if (i == ahead) // at most once, as these lines are longer than ITEMS
             total = fn.identity();
         Total before = total;
-        total = fn.combine(total, fn.read(items[i][threadIdx.x]));
-        *result = fn.write(plan.exclusive ? before : total);
+        total = fn.combine(total, fn.read(run->in));
+        run->out = fn.write(plan.exclusive ? before : total);
     }
+    __syncthreads();
+
+    result += first;
+#pragma unroll 8
+    for (unsigned row = group; row < rows; row += groups, result += stride)
+        *result = cell(row)->out;
 }
 
 template <class Fn>
