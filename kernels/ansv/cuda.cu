@@ -7,7 +7,7 @@ namespace
 {
 
 // Few tiles get several warps each for their leftovers, to fill the device.
-constexpr unsigned WARPS_WANTED = 8192, MAX_WARPS_PER_TILE = 32;
+constexpr unsigned WARPS_WANTED = 8192;
 
 // One side of a step, on contiguous lines.
 struct Side {
@@ -72,8 +72,9 @@ struct Side {
         for (uint64_t span = 1; 2 * span <= searched; span *= TREE_THREADS)
             build_tree<<<divide_up(searched / span, TREE_THREADS), TREE_THREADS, 0, stream>>>(search.tree,
                                                                                               searched, span);
-        dim3 grid(divide_up(searched, LEFTOVER_WARPS),
-                  std::clamp(WARPS_WANTED / searched, 1u, MAX_WARPS_PER_TILE));
+        dim3 grid(divide_up(searched, LEFTOVER_WARPS));
+        while (grid.y < search.TILE / WARP_ELEMENTS && 2 * grid.y * searched <= WARPS_WANTED)
+            grid.y *= 2;
         second_pass<<<grid, LEFTOVER_WARPS * WARP, 0, stream>>>(search);
     }
 

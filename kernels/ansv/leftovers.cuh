@@ -5,7 +5,11 @@
 
 constexpr unsigned TREE_THREADS = 1024;
 constexpr unsigned LEFTOVER_WARPS = 2;
-constexpr int LEFTOVER_PREFETCH = 1;
+
+// A merge takes a batch of offsets at a time. It pays while a fair share of those are leftovers, and a
+// round's matches lie within DENSE_SPAN positions, so that a batch's fit in the window.
+constexpr unsigned BATCH_ROWS = 4, BATCH = BATCH_ROWS * WARP, DENSE_BATCH = BATCH / 4;
+constexpr unsigned DENSE_SPAN = (WARP_ELEMENTS - ANSV_CHUNK) / BATCH_ROWS;
 
 // Each block builds the levels over TREE_THREADS nodes of `span` tiles.
 template <class Element>
@@ -29,10 +33,9 @@ template <unsigned TILE>
 struct LeftoverList {
     static constexpr unsigned WORDS = TILE / 32, LANE_WORDS = WORDS / WARP;
     uint32_t words[WORDS];
-    uint16_t ranks[WORDS]; // of each word's first leftover
+    uint16_t ranks[WORDS + 1]; // the leftovers before each word
 
-    // Returns how many there are.
-    __device__ unsigned load(const uint16_t *bits)
+    __device__ void load(const uint16_t *bits)
     {
         unsigned lane = threadIdx.x % WARP, own = 0;
         auto loaded = reinterpret_cast<const Vector<uint32_t, LANE_WORDS> *>(bits)[lane];
@@ -44,8 +47,15 @@ struct LeftoverList {
             ranks[lane * LANE_WORDS + i] = rank;
             rank += __popc(loaded.at[i]);
         }
+        if (lane == WARP - 1)
+            ranks[WORDS] = rank;
         __syncwarp();
-        return __shfl_sync(ALL_LANES, rank, WARP - 1);
+    }
+
+    // The leftovers before an offset that is a multiple of 32.
+    __device__ unsigned rank_of(unsigned offset) const
+    {
+        return ranks[offset / 32];
     }
 
     __device__ unsigned offset_of(unsigned rank) const
@@ -83,13 +93,8 @@ __device__ unsigned find_tile(const Element *tree, unsigned end, Key key)
 template <bool OR_EQUAL, class Element, class Key>
 __device__ uint64_t find_last(const Search<Element> &search, unsigned tile, Key key)
 {
-    const Element *minima = search.tail_minima + uint64_t(tile) * search.CHUNKS;
-    unsigned chunk = 0;
-#pragma unroll
-    for (unsigned step = search.CHUNKS / 2; step > 0; step /= 2)
-        if (matches<OR_EQUAL, Key>(minima[chunk + step], key))
-            chunk += step;
-
+    unsigned chunk =
+        bisect<OR_EQUAL, Search<Element>::CHUNKS>(search.tail_minima + uint64_t(tile) * search.CHUNKS, key);
     uint64_t position = uint64_t(tile) * search.TILE + chunk * ANSV_CHUNK;
     Key keys[ANSV_CHUNK];
     search.load_chunk(position, keys);
@@ -101,44 +106,195 @@ __device__ uint64_t find_last(const Search<Element> &search, unsigned tile, Key 
     return position + (search.mirrored ? ANSV_CHUNK - __ffs(found) : 31 - __clz(found));
 }
 
-// gridDim.y warps share a tile, a lane to a leftover. Each round starts in the tile where the last one ended,
-// so the tree is walked once for each pair of tiles that a match joins, and such pairs never cross.
+// The tail minima of the positions that end with a warp's latest match, in shared memory.
+template <class Element>
+struct Window {
+    using Key = KeyOf<Element>;
+    Vector<Key, ANSV_CHUNK> minima[WARP];
+
+    // Returns the first position that it holds.
+    __device__ uint64_t load(const Search<Element> &search, uint64_t latest)
+    {
+        unsigned lane = threadIdx.x % WARP;
+        uint64_t first = max((latest / ANSV_CHUNK + 1) * ANSV_CHUNK, uint64_t(WARP_ELEMENTS)) - WARP_ELEMENTS;
+        Vector<Key, ANSV_CHUNK> keys;
+        search.load_chunk_in_order(first + lane * ANSV_CHUNK, keys.at);
+#pragma unroll
+        for (int i = ANSV_CHUNK - 2; i >= 0; i--)
+            keys.at[i] = min(keys.at[i], keys.at[i + 1]);
+        Key later = __shfl_down_sync(ALL_LANES, warp_tail_minimum(keys.at[0]), 1);
+#pragma unroll
+        for (int i = 0; i < ANSV_CHUNK; i++)
+            keys.at[i] = lane < WARP - 1 ? min(keys.at[i], later) : keys.at[i];
+        __syncwarp();
+        minima[lane] = keys;
+        __syncwarp();
+        return first;
+    }
+
+    __device__ const Key *begin() const
+    {
+        return reinterpret_cast<const Key *>(minima);
+    }
+};
+
+// A warp's work on the leftovers in part of a tile.
 template <class Element, bool OR_EQUAL>
-__global__ __launch_bounds__(LEFTOVER_WARPS *WARP) void solve_leftovers(const Search<Element> search)
+struct LeftoverSolver {
+    using Key = KeyOf<Element>;
+    static constexpr unsigned TILE = Search<Element>::TILE;
+
+    const Search<Element> &search;
+    LeftoverList<TILE> &list;
+    Window<Element> &window;
+    uint64_t start, tile_room; // of the tile's first position
+    unsigned end;              // of the part's offsets; a multiple of BATCH
+    unsigned in_line;          // later offsets are in lines that start in this tile, and have no match
+    uint64_t latest;           // no match to come is after this position
+
+    // Searches for the matches of the 32 leftovers from `rank`, a lane each, and goes on by merging if they
+    // lie close together. Returns the rank to go on from.
+    __device__ unsigned solve_from(unsigned rank)
+    {
+        unsigned own_rank = rank + threadIdx.x % WARP, end_rank = list.rank_of(end);
+        unsigned offset = own_rank < end_rank ? list.offset_of(own_rank) : TILE;
+        uint64_t index = search.index_of(start + offset), match = start;
+        if (offset < in_line) {
+            Key key = search.key_of(search.x[index]);
+            unsigned end_tile = find_tile<OR_EQUAL>(search.tree, latest / TILE + 1, key);
+            if (end_tile > 0)
+                match = find_last<OR_EQUAL>(search, end_tile - 1, key);
+        }
+        bool found = match < start && start - match <= tile_room;
+        if (found)
+            search.write(index, tile_room + offset, start + offset - match);
+        if (!__all_sync(ALL_LANES, found))
+            return end_rank;
+
+        latest = __shfl_sync(ALL_LANES, match, WARP - 1);
+        unsigned next = __shfl_sync(ALL_LANES, offset, WARP - 1) + 1;
+        if (__all_sync(ALL_LANES, match - latest <= DENSE_SPAN))
+            return max(rank + WARP, list.rank_of(merge_from(next)));
+        return rank + WARP;
+    }
+
+    __device__ bool is_dense(unsigned batch) const
+    {
+        return batch < end && list.rank_of(batch + BATCH) - list.rank_of(batch) >= DENSE_BATCH;
+    }
+
+    // Looks leftovers up in the window, which follows their matches left. Returns the first batch not done.
+    __device__ unsigned merge_from(unsigned next)
+    {
+        unsigned batch = next / BATCH * BATCH;
+        if (next >= in_line || !is_dense(batch + BATCH))
+            return batch;
+        do {
+            uint64_t first = window.load(search, latest);
+            unsigned lowest = WARP_ELEMENTS;
+            while (merge_batch(batch, next, first, lowest) && is_dense(batch += BATCH))
+                continue;
+            lowest = __shfl_sync(ALL_LANES, warp_tail_minimum(lowest), 0);
+            if (lowest == WARP_ELEMENTS)
+                break;
+            latest = first + lowest;
+        } while (is_dense(batch));
+        return batch;
+    }
+
+    // Solves a batch's leftovers from offset `next` on, unless one's match is before the window, which starts
+    // at `first`. `lowest` follows the place in the window of this lane's latest match.
+    __device__ bool merge_batch(unsigned batch, unsigned next, uint64_t first, unsigned &lowest) const
+    {
+        unsigned lane = threadIdx.x % WARP;
+        const Element *x = search.x + search.index_of(start);
+        if (batch % WARP_ELEMENTS == 0 && batch + WARP_ELEMENTS < end)
+            search.prefetch(start + batch + WARP_ELEMENTS + lane * ANSV_CHUNK);
+        Key keys[BATCH_ROWS];
+        bool wanted[BATCH_ROWS];
+#pragma unroll
+        for (unsigned row = 0; row < BATCH_ROWS; row++) {
+            unsigned offset = batch + row * WARP + lane;
+            wanted[row] = (list.words[batch / 32 + row] >> lane & 1) && offset - next < in_line - next;
+            keys[row] = search.key_of(wanted[row] ? x[int(offset) * search.step()] : 0);
+        }
+        auto all_match_from = [&](unsigned place) {
+            bool all = true;
+#pragma unroll
+            for (unsigned row = 0; row < BATCH_ROWS; row++)
+                all &= !wanted[row] | matches<OR_EQUAL>(window.begin()[place], keys[row]);
+            return __all_sync(ALL_LANES, all);
+        };
+
+        unsigned places[BATCH_ROWS], highest = latest - first;
+        if (all_match_from(highest)) { // as on a plateau
+#pragma unroll
+            for (unsigned row = 0; row < BATCH_ROWS; row++)
+                places[row] = highest;
+        } else if (all_match_from(0)) {
+#pragma unroll
+            for (unsigned row = 0; row < BATCH_ROWS; row++)
+                places[row] = bisect<OR_EQUAL, WARP_ELEMENTS>(window.begin(), keys[row]);
+        } else {
+            return false;
+        }
+#pragma unroll
+        for (unsigned row = 0; row < BATCH_ROWS; row++)
+            lowest = wanted[row] ? places[row] : lowest;
+        write_batch(batch + lane, wanted, first, places);
+        return true;
+    }
+
+    // Writes a lane's results, whose matches are at `places` from position `first`.
+    __device__ void write_batch(unsigned offset, const bool (&wanted)[BATCH_ROWS], uint64_t first,
+                                const unsigned (&places)[BATCH_ROWS]) const
+    {
+        uint64_t line_start = start - tile_room, index = search.index_of(start + offset);
+        unsigned outside = first < line_start ? line_start - first : 0;
+        int step = search.step();
+        auto store = [&](auto *result, auto value_of) {
+#pragma unroll
+            for (int row = 0; row < int(BATCH_ROWS); row++)
+                if (wanted[row] && places[row] >= outside)
+                    (result + index)[row * WARP * step] = value_of(row * WARP, int(places[row]));
+        };
+        const Answer &answer = search.answer;
+        int64_t base = answer.linear(tile_room + offset, start + offset - first);
+        auto answer_of = [&](int further, int place) {
+            return base + answer.linear_change(further, further - place);
+        };
+        const Element *x = search.x + search.index_of(first);
+        if (search.values)
+            store(static_cast<Element *>(search.result),
+                  [&](int, int place) { return __ldg(x + place * step); });
+        else if (search.narrow)
+            store(static_cast<int32_t *>(search.result), answer_of);
+        else
+            store(static_cast<int64_t *>(search.result), answer_of);
+    }
+};
+
+// gridDim.y warps, a power of two, share a tile. A search starts in the tile of the latest match, so a warp
+// walks the tree once for each pair of tiles that a match joins, and such pairs never cross.
+template <class Element, bool OR_EQUAL>
+__global__ __launch_bounds__(LEFTOVER_WARPS *WARP,
+                             LEFTOVER_BLOCKS) void solve_leftovers(const Search<Element> search)
 {
     constexpr unsigned TILE = Search<Element>::TILE;
     __shared__ LeftoverList<TILE> lists[LEFTOVER_WARPS];
-    LeftoverList<TILE> &list = lists[threadIdx.x / WARP];
-    unsigned tile = 1 + blockIdx.x * LEFTOVER_WARPS + threadIdx.x / WARP;
+    __shared__ Window<Element> windows[LEFTOVER_WARPS];
+    unsigned warp = threadIdx.x / WARP, tile = 1 + blockIdx.x * LEFTOVER_WARPS + warp,
+             part = TILE / gridDim.y;
     if (tile >= search.tiles)
         return;
     uint64_t start = uint64_t(tile) * TILE, tile_room = search.room_of(start);
     if (tile_room == 0)
         return;
-    unsigned count = list.load(search.leftovers + start / ANSV_CHUNK);
-    unsigned in_line = min(search.length - tile_room, uint64_t(TILE)); // later offsets are in other lines
-
-    unsigned end = tile;
-    for (unsigned rank = blockIdx.y * WARP + threadIdx.x % WARP;; rank += gridDim.y * WARP) {
-        unsigned offset = rank >= count ? TILE : count == TILE ? rank : list.offset_of(rank);
-        bool found = false;
-        if (offset < in_line) {
-            uint64_t index = search.index_of(start + offset), room = tile_room + offset;
-            auto key = search.key_of(search.x[index]);
-            if (LEFTOVER_PREFETCH && count > 1024 && offset + 128 < in_line)
-                prefetch_to_l2(search.x + search.index_of(start + offset + 128));
-            end = find_tile<OR_EQUAL>(search.tree, end, key);
-            uint64_t distance = end ? start + offset - find_last<OR_EQUAL>(search, end - 1, key) : room + 1;
-            found = distance <= room;
-            if (LEFTOVER_PREFETCH && count > 1024 && distance + 128 <= room)
-                prefetch_to_l2(search.x + search.index_of(start + offset - distance - 128));
-            if (found && search.values)
-                search.write_value(index, distance);
-            else if (found)
-                search.write_answer(index, room, distance);
-        }
-        if (!__all_sync(ALL_LANES, found))
-            return;
-        end = __shfl_sync(ALL_LANES, end, WARP - 1);
-    }
+    LeftoverList<TILE> &list = lists[warp];
+    list.load(search.leftovers + start / ANSV_CHUNK);
+    unsigned end = (blockIdx.y + 1) * part, in_line = min(search.length - tile_room, uint64_t(TILE));
+    LeftoverSolver<Element, OR_EQUAL> solver = {search,    list, windows[warp], start,
+                                                tile_room, end,  in_line,       start - 1};
+    for (unsigned rank = list.rank_of(end - part); rank < list.rank_of(end);)
+        rank = solver.solve_from(rank);
 }

@@ -7,8 +7,9 @@ enum { SIDE, CMP, RESULT, DTYPE, AXIS };
 enum { CMP_LT, CMP_LE, CMP_GT, CMP_GE };
 enum { CHOICE_I64, CHOICE_I32 };
 
-/* A side costs about as much as copying this many bytes for each element, in an unfriendly order. */
-enum { SIDE_COST = 16 };
+/* What the search adds to the time of moving the data, in bytes for each result. It is about 2 in a random
+ * order and 14 in the worst. */
+enum { SEARCH_COST = 6 };
 
 static uint64_t reserve(struct step *step, uint64_t bytes)
 {
@@ -80,7 +81,7 @@ static int plan_ansv(struct step *step, const struct param_value *values,
     else
         step->scratch_bytes = ansv_plan_cpu(plan);
     uint64_t moved = array_bytes(&step->x) + array_bytes(&step->result);
-    step->cost = array_count(&step->result) * SIDE_COST + (plan->lines.inner > 1 ? 3 : 1) * moved;
+    step->cost = array_count(&step->result) * SEARCH_COST + (plan->lines.inner > 1 ? 3 : 1) * moved;
     return 0;
 }
 

@@ -9,6 +9,15 @@
 
 #include <type_traits>
 
+constexpr unsigned WARP_ELEMENTS = WARP * ANSV_CHUNK;
+
+// The blocks of each pass that registers should leave room for on an SM.
+#if __CUDA_ARCH__ >= 900
+constexpr int TILE_BLOCKS = 5, LEFTOVER_BLOCKS = 20;
+#else
+constexpr int TILE_BLOCKS = 2, LEFTOVER_BLOCKS = 16;
+#endif
+
 // Element is unsigned or a float. A float is its own key: NaN then matches nothing, and min passes over it.
 template <class Element>
 using KeyOf = std::conditional_t<sizeof(Element) < 4, uint32_t, Element>;
@@ -30,6 +39,28 @@ __device__ inline unsigned warp_running_sum(unsigned sum)
     return sum;
 }
 
+// The least over this lane and those after it.
+template <class Key>
+__device__ Key warp_tail_minimum(Key least)
+{
+#pragma unroll
+    for (int distance = 1; distance < WARP; distance *= 2)
+        least = min(least, __shfl_down_sync(ALL_LANES, least, distance));
+    return least;
+}
+
+// The last of COUNT tail minima that matches, given that the first does.
+template <bool OR_EQUAL, unsigned COUNT, class Stored, class Key>
+__device__ unsigned bisect(const Stored *minima, Key key)
+{
+    const Stored *last = minima;
+#pragma unroll
+    for (unsigned step = COUNT / 2; step > 0; step /= 2)
+        if (matches<OR_EQUAL, Key>(last[step], key))
+            last += step;
+    return last - minima;
+}
+
 // An index or a distance, as a linear function of the elements before one in its line (its room) and of the
 // distance to its match, which is room + 1 for none.
 struct Answer {
@@ -38,9 +69,20 @@ struct Answer {
     uint64_t none; // becomes -1
 
     template <class Count>
+    __device__ Count linear(Count room, Count distance) const
+    {
+        return room * per_room + distance * per_distance + Count(constant);
+    }
+
+    __device__ int linear_change(int room, int distance) const
+    {
+        return room * per_room + distance * per_distance;
+    }
+
+    template <class Count>
     __device__ auto of(Count room, Count distance) const
     {
-        Count value = room * per_room + distance * per_distance + Count(constant);
+        Count value = linear(room, distance);
         return std::make_signed_t<Count>(value == Count(none) ? ~Count() : value);
     }
 };
@@ -80,6 +122,13 @@ struct Search {
         return mirrored ? uint64_t(tiles) * TILE - span - position : position;
     }
 
+    // From the index of one position to that of the next.
+    __device__ int step() const
+    {
+        return mirrored ? -1 : 1;
+    }
+
+    // The positions before this one in its line.
     __device__ uint64_t room_of(uint64_t position) const
     {
         uint64_t room = first_room + position;
@@ -88,19 +137,17 @@ struct Search {
         return room < length ? room : room % length;
     }
 
-    // `distance` is 0 for none.
-    __device__ void write_value(uint64_t index, uint64_t distance) const
-    {
-        static_cast<Element *>(result)[index] = x[mirrored ? index + distance : index - distance];
-    }
-
     template <class Count>
-    __device__ void write_answer(uint64_t index, Count room, Count distance) const
+    __device__ void write(uint64_t index, Count room, Count distance) const
     {
-        if (narrow)
+        if (values) {
+            std::make_signed_t<Count> back = distance > room ? 0 : distance;
+            static_cast<Element *>(result)[index] = __ldg(x + index + (mirrored ? back : -back));
+        } else if (narrow) {
             static_cast<int32_t *>(result)[index] = answer.of(room, distance);
-        else
+        } else {
             static_cast<int64_t *>(result)[index] = answer.of(room, distance);
+        }
     }
 
     // In the order of memory, mirrored or not.
@@ -116,5 +163,22 @@ struct Search {
             for (int j = 0; j < Part::SIZE; j++)
                 keys[i * Part::SIZE + j] = key_of(part.at[j]);
         }
+    }
+
+    // In the order of positions.
+    __device__ void load_chunk_in_order(uint64_t position, Key (&keys)[ANSV_CHUNK]) const
+    {
+        Key loaded[ANSV_CHUNK];
+        load_chunk(position, loaded);
+#pragma unroll
+        for (int i = 0; i < ANSV_CHUNK; i++)
+            keys[i] = mirrored ? loaded[ANSV_CHUNK - 1 - i] : loaded[i];
+    }
+
+    // A position outside the array is ignored.
+    __device__ void prefetch(uint64_t position) const
+    {
+        if (index_of(position) < count)
+            prefetch_to_l2(x + index_of(position));
     }
 };

@@ -5,9 +5,7 @@
 
 constexpr int QUAD = 4, QUADS = ANSV_CHUNK / QUAD;
 constexpr int WARP_LEVELS = 5;
-constexpr unsigned WARP_ELEMENTS = WARP * ANSV_CHUNK;
-constexpr int TILE_PREFETCH = 0;
-constexpr int WRITE_UNROLL = 4;
+constexpr int TILE_PREFETCH = 128; // tiles ahead, into L2
 
 // Shared memory. Chunks are numbered as their threads are, and offsets count positions from the tile's first.
 template <class Key, unsigned CHUNKS>
@@ -147,9 +145,7 @@ __device__ void solve_open(Tile<Key, CHUNKS> &tile, unsigned open)
 template <class Element, class Key, unsigned CHUNKS>
 __device__ void publish_minima(const Search<Element> &search, const Tile<Key, CHUNKS> &tile, Key least)
 {
-#pragma unroll
-    for (int distance = 1; distance < WARP; distance *= 2)
-        least = min(least, __shfl_down_sync(ALL_LANES, least, distance));
+    least = warp_tail_minimum(least);
 #pragma unroll
     for (unsigned warp = 1; warp < CHUNKS / WARP; warp++)
         if (warp > threadIdx.x / WARP)
@@ -159,27 +155,26 @@ __device__ void publish_minima(const Search<Element> &search, const Tile<Key, CH
         search.tree[ANSV_NODE(blockIdx.x + 1, 1)] = least;
 }
 
-// Calls write(index, room, distance) for a warp's elements, neighbouring lanes taking neighbouring ones.
-template <class Count, class Element, class Write>
-__device__ void for_each_result(const Search<Element> &search, const int16_t *gaps, uint64_t position,
-                                Write write)
+// Writes a lane's share of its warp's results: every 32nd, from `position`.
+template <class Count, class Element>
+__device__ void write_across_lines(const Search<Element> &search, const int16_t *gaps, uint64_t position)
 {
     Count length = search.length, room = search.room_of(position);
     Count advance = length > WARP ? WARP : WARP % unsigned(length);
     uint64_t index = search.index_of(position);
-    int step = search.mirrored ? -WARP : WARP;
-#pragma unroll WRITE_UNROLL
+    int step = search.step() * WARP;
+#pragma unroll 2
     for (int i = 0; i < ANSV_CHUNK; i++, index += step) {
         if (index < search.count)
-            write(index, room, min(Count(gaps[i * WARP]), room) + 1);
+            search.write(index, room, min(Count(gaps[i * WARP]), room) + 1);
         room = min(room + advance, room + advance - length);
     }
 }
 
-// The usual case of the above: a warp's elements are all in one line, which is shorter than 2^31.
+// The usual cases of the above, where the warp's elements are all in one line.
 template <class Out, bool MIRRORED, class Element>
-__device__ void write_within_line(const Search<Element> &search, const int16_t *gaps, uint64_t position,
-                                  unsigned room)
+__device__ void write_answers(const Search<Element> &search, const int16_t *gaps, uint64_t position,
+                              unsigned room)
 {
     Out *result = static_cast<Out *>(search.result) + search.index_of(position);
 #pragma unroll
@@ -188,62 +183,54 @@ __device__ void write_within_line(const Search<Element> &search, const int16_t *
 }
 
 template <class Element>
+__device__ void write_values(const Search<Element> &search, const int16_t *gaps, uint64_t position,
+                             unsigned room)
+{
+    const Element *x = search.x + search.index_of(position);
+    Element *result = static_cast<Element *>(search.result) + search.index_of(position);
+    int step = search.step();
+#pragma unroll 8
+    for (int i = 0; i < int(WARP_ELEMENTS); i += WARP) {
+        int source = unsigned(gaps[i]) < room + i ? i - gaps[i] - 1 : i;
+        result[i * step] = __ldg(x + source * step);
+    }
+}
+
+template <class Element>
 __device__ void write_results(const Search<Element> &search, const int16_t *gaps)
 {
     unsigned lane = threadIdx.x % WARP, offset = threadIdx.x / WARP * WARP_ELEMENTS;
     uint64_t first = uint64_t(blockIdx.x) * search.TILE + offset, position = first + lane;
-    gaps += offset + lane;
-    if (search.values) {
-        for_each_result<uint64_t>(search, gaps, position,
-                                  [&](uint64_t index, uint64_t room, uint64_t distance) {
-                                      search.write_value(index, distance > room ? 0 : distance);
-                                  });
-        return;
-    }
-    if (search.length > INT32_MAX) {
-        for_each_result<uint64_t>(search, gaps, position,
-                                  [&](uint64_t index, uint64_t room, uint64_t distance) {
-                                      search.write_answer(index, room, distance);
-                                  });
-        return;
-    }
     unsigned room = search.room_of(first);
-    if (room + WARP_ELEMENTS > search.length ||
-        search.index_of(first, WARP_ELEMENTS) + WARP_ELEMENTS > search.count)
-        for_each_result<unsigned>(search, gaps, position,
-                                  [&](uint64_t index, unsigned own_room, unsigned distance) {
-                                      search.write_answer(index, own_room, distance);
-                                  });
+    bool whole = search.index_of(first, WARP_ELEMENTS) + WARP_ELEMENTS <= search.count;
+    gaps += offset + lane;
+    if (search.length > INT32_MAX)
+        write_across_lines<uint64_t>(search, gaps, position);
+    else if (!whole || room + WARP_ELEMENTS > search.length)
+        write_across_lines<unsigned>(search, gaps, position);
+    else if (search.values)
+        write_values(search, gaps, position, room + lane);
     else if (search.narrow && search.mirrored)
-        write_within_line<int32_t, true>(search, gaps, position, room + lane);
+        write_answers<int32_t, true>(search, gaps, position, room + lane);
     else if (search.narrow)
-        write_within_line<int32_t, false>(search, gaps, position, room + lane);
+        write_answers<int32_t, false>(search, gaps, position, room + lane);
     else if (search.mirrored)
-        write_within_line<int64_t, true>(search, gaps, position, room + lane);
+        write_answers<int64_t, true>(search, gaps, position, room + lane);
     else
-        write_within_line<int64_t, false>(search, gaps, position, room + lane);
+        write_answers<int64_t, false>(search, gaps, position, room + lane);
 }
 
 template <class Element, bool OR_EQUAL>
-__global__ __launch_bounds__(Search<Element>::CHUNKS, 5) void solve_tiles(const Search<Element> search)
+__global__ __launch_bounds__(Search<Element>::CHUNKS,
+                             TILE_BLOCKS) void solve_tiles(const Search<Element> search)
 {
     using Key = KeyOf<Element>;
     __shared__ Tile<Key, Search<Element>::CHUNKS> tile;
     uint64_t chunk = uint64_t(blockIdx.x) * search.CHUNKS + threadIdx.x;
 
     Key keys[ANSV_CHUNK];
-    search.load_chunk(chunk * ANSV_CHUNK, keys);
-    uint64_t later = search.index_of((chunk + TILE_PREFETCH * search.CHUNKS) * ANSV_CHUNK);
-    if (TILE_PREFETCH && later < search.count)
-        prefetch_to_l2(search.x + later);
-    if (search.mirrored) {
-#pragma unroll
-        for (int i = 0; i < ANSV_CHUNK / 2; i++) {
-            Key swapped = keys[i];
-            keys[i] = keys[ANSV_CHUNK - 1 - i];
-            keys[ANSV_CHUNK - 1 - i] = swapped;
-        }
-    }
+    search.prefetch((chunk + TILE_PREFETCH * search.CHUNKS) * ANSV_CHUNK);
+    search.load_chunk_in_order(chunk * ANSV_CHUNK, keys);
     Key least = index_chunk(tile, keys);
     unsigned open = solve_chunk<OR_EQUAL>(keys, tile.gaps[threadIdx.x]);
     __syncthreads();

@@ -15,6 +15,7 @@ enum order {
     ORDER_PEAK,
     ORDER_VALLEY,
     ORDER_SAWTOOTH,
+    ORDER_RAGGED,  /* peaks, with elements out of place */
     ORDER_CLIFF,   /* a slow rise, then a steep fall */
     ORDER_TIES,    /* three values */
     ORDER_SPECIAL, /* the dtype's ends; for floats, zeros of both signs, denormals and NaN too */
@@ -54,6 +55,8 @@ static inline double order_height(enum order order, double t, double previous)
         return fabs(2 * t - 1);
     case ORDER_SAWTOOTH:
         return (1 - fmod(t * 7, 1) + t) / 2;
+    case ORDER_RAGGED:
+        return random_below(3) ? 1 - fabs(2 * fmod(t * 3, 1) - 1) : 1;
     case ORDER_CLIFF:
         return t < 0.96 ? t : (1 - t) * 24;
     case ORDER_TIES:

@@ -206,7 +206,7 @@ static void many_tiles(void **state)
 {
     (void)state;
     bool large = harness_backend() == BACKEND_CUDA && harness_huge();
-    const enum order orders[] = {ORDER_UNIFORM, ORDER_WALK, ORDER_PEAK, ORDER_SAWTOOTH, ORDER_CLIFF};
+    const enum order orders[] = {ORDER_UNIFORM, ORDER_WALK, ORDER_PEAK, ORDER_RAGGED, ORDER_CLIFF};
     for (int i = 0; i < 5; i++) {
         struct array x = array_in_order(orders[i], DTYPE_F32 + i % 2, SHAPE(large ? 9000001 : 200001));
         check(&x, (struct variant){BOTH, i % 2 ? LE : LT, INDEX, DTYPE_I32}, FLAT);
@@ -220,6 +220,19 @@ static void lines_of_every_shape(void **state)
     for (int i = 0; i < LINE_SHAPE_COUNT; i++)
         for (int round = 0; round < harness_rounds(DTYPE_COUNT); round++)
             check_some((i + round) % DTYPE_COUNT, round % 2 ? 1 : -2, 3, LINE_SHAPES[i]);
+}
+
+/* Runs of leftovers whose matches lie on both sides of a line's start. */
+static void peaks_across_lines(void **state)
+{
+    (void)state;
+    for (int round = 0; round < harness_rounds(300); round++) {
+        enum dtype dtype = DTYPE_U16 + random_below(DTYPE_COUNT - DTYPE_U16);
+        uint64_t length = 1500 + random_below(6000);
+        struct array x = array_in_order(round % 2 ? ORDER_PEAK : ORDER_RAGGED, dtype, SHAPE(3, length));
+        check(&x, random_variant(), 1);
+        array_free(&x);
+    }
 }
 
 static void empty_and_rank_0(void **state)
@@ -298,6 +311,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(whole_tiles_of_nan),
         cmocka_unit_test(many_tiles),
         cmocka_unit_test(lines_of_every_shape),
+        cmocka_unit_test(peaks_across_lines),
         cmocka_unit_test(empty_and_rank_0),
         cmocka_unit_test(refusals),
         cmocka_unit_test(scratch_is_bounded),
