@@ -99,7 +99,7 @@ char *expr_generate(const struct expr_kernel *kernel)
     write_source(out, &kernel->expr, kernel->tiling);
     fprintf(
         out,
-        "extern \"C\" __global__ void __launch_bounds__(EXPR_BLOCK_THREADS)\n"
+        "extern \"C\" __global__ void EXPR_LAUNCH_BOUNDS\n"
         "expression(const __grid_constant__ expr_arguments arguments, const __grid_constant__ %s launch) {\n"
         "    %s(Source{arguments}, launch);\n"
         "}\n",

@@ -85,7 +85,7 @@
     BULKY T modulo_##D(T a, T b)                                                                             \
     {                                                                                                        \
         T rest = fmod##F(a, b);                                                                              \
-        return rest == 0 ? copysign##F(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;                      \
+        return rest == 0 ? copysign##F((T)0, b) : (rest < 0) != (b < 0) ? rest + b : rest;                   \
     }                                                                                                        \
     /* Agrees with modulo, which the floor of the rounded a / b would not: 1 // 0.1 is 9. */                 \
     BULKY T floor_divide_##D(T a, T b)                                                                       \
@@ -93,7 +93,7 @@
         T rest = fmod##F(a, b);                                                                              \
         T nearly = (a - rest) / b - (T)(rest != 0 && (rest < 0) != (b < 0)), whole = floor##F(nearly);       \
         if (b == 0 || nearly == 0)                                                                           \
-            return b == 0 ? a / b : copysign##F(0, a / b);                                                   \
+            return b == 0 ? a / b : copysign##F((T)0, a / b);                                                \
         return nearly - whole > (T)0.5 ? whole + 1 : whole;                                                  \
     }                                                                                                        \
     STORE_FUNCTION(store_i32_##D, T, F, int32_t, -0x1p31, 0x1p31, 0x7fffffff, int_rn)                        \

@@ -9,6 +9,9 @@
 
 #include "kernels/expr/portable.h"
 
+// Without the second number, the compiler saves registers by issuing loads one at a time.
+#define EXPR_LAUNCH_BOUNDS __launch_bounds__(EXPR_BLOCK_THREADS, 4)
+
 template <int BYTES>
 struct WordOf;
 // clang-format off
@@ -59,22 +62,25 @@ PORTABLE typename Source::Value value_at(const Source &source, uint64_t index)
 }
 
 // Calls visit(value, position) for the N elements from each of the positions `first`, `first + step` and so
-// on below `end`, UNROLL of them at most. A position's flat index is origin + position * stride.
+// on below `end`. A position's flat index is origin + position * stride. There is no branch within a group of
+// UNROLL loads, or the compiler would move each load down to its use.
 template <int N, int UNROLL, class Source, class Visit>
 PORTABLE void visit_packs(const Source &source, uint64_t origin, uint64_t stride, uint32_t first,
                           uint32_t step, uint32_t end, Visit visit)
 {
-    typename Source::template Inputs<N> inputs[UNROLL];
     uint64_t index = origin + first * stride, leap = step * stride;
+#pragma unroll 1
+    for (; first + (UNROLL - 1) * step < end; first += UNROLL * step, index += UNROLL * leap) {
+        typename Source::template Inputs<N> inputs[UNROLL];
 #pragma unroll
-    for (int u = 0; u < UNROLL; u++)
-        inputs[u] = source.template load<N>(u == 0 || first + u * step < end ? index + u * leap : index);
+        for (int u = 0; u < UNROLL; u++)
+            inputs[u] = source.template load<N>(index + u * leap);
 #pragma unroll
-    for (int u = 0; u < UNROLL; u++) {
-        if (u > 0 && first + u * step >= end)
-            break;
+        for (int u = 0; u < UNROLL; u++)
 #pragma unroll
-        for (int k = 0; k < N; k++)
-            visit(source.value(inputs[u], k, index + u * leap + k), first + u * step + k);
+            for (int k = 0; k < N; k++)
+                visit(source.value(inputs[u], k, index + u * leap + k), first + u * step + k);
     }
+    if constexpr (UNROLL > 1)
+        visit_packs<N, (UNROLL + 3) / 4>(source, origin, stride, first, step, end, visit);
 }

@@ -27,9 +27,8 @@ PORTABLE void find_first(const Source &source, const find_launch &launch)
         uint32_t hit = NONE, end = min(launch.count - start, uint64_t(TILE));
         uint64_t known = best();
         // A pack that starts within the array ends within its padding, where a hit does not count.
-        if (threadIdx.x * WIDTH < end)
-            visit_packs<WIDTH, UNROLL>(source, start, 1, threadIdx.x * WIDTH, STEP, end,
-                                       [&](bool truth, uint32_t at) { hit = min(hit, truth ? at : NONE); });
+        visit_packs<WIDTH, UNROLL>(source, start, 1, threadIdx.x * WIDTH, STEP, end,
+                                   [&](bool truth, uint32_t at) { hit = min(hit, truth ? at : NONE); });
         if (!__syncthreads_or(hit < end || known < start + leap))
             continue;
         if (hit < end)

@@ -11,29 +11,29 @@ PORTABLE void map_tile(const Source &source, const map_launch &launch)
     constexpr int WIDTH = Source::WIDTH, UNROLL = Source::UNROLL;
     constexpr uint32_t STEP = EXPR_BLOCK_THREADS * WIDTH, TILE = STEP * UNROLL;
     uint64_t first = uint64_t(blockIdx.x) * TILE + threadIdx.x * WIDTH;
-    if (first >= launch.count)
-        return;
-    uint32_t left = min(launch.count - first, uint64_t(TILE));
 
-    // A pack that starts within the array ends within its padding.
+    // Near the end. The code of a long expression, which is not unrolled, appears only here.
+    if (WIDTH * UNROLL == 1 || first + (UNROLL - 1) * STEP + WIDTH > launch.count) {
+#pragma unroll 1
+        for (uint32_t n = 0; n < WIDTH * UNROLL; n++) {
+            uint64_t index = first + n / WIDTH * STEP + n % WIDTH;
+            if (index >= launch.count)
+                break;
+            static_cast<Value *>(launch.result)[index] = value_at(source, index);
+        }
+        return;
+    }
+
     typename Source::template Inputs<WIDTH> inputs[UNROLL];
 #pragma unroll
     for (int u = 0; u < UNROLL; u++)
-        inputs[u] = source.template load<WIDTH>(u * STEP < left ? first + u * STEP : first);
+        inputs[u] = source.template load<WIDTH>(first + u * STEP);
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) {
         Value values[WIDTH];
 #pragma unroll
         for (int k = 0; k < WIDTH; k++)
             values[k] = source.value(inputs[u], k, first + u * STEP + k);
-        if (u * STEP + WIDTH <= left) {
-            Pack<Value, WIDTH>::store(launch.result, first + u * STEP, values);
-            continue;
-        }
-#pragma unroll
-        for (int k = 0; k < WIDTH - 1; k++)
-            if (u * STEP + k < left)
-                static_cast<Value *>(launch.result)[first + u * STEP + k] = values[k];
-        return;
+        Pack<Value, WIDTH>::store(launch.result, first + u * STEP, values);
     }
 }

@@ -31,8 +31,8 @@ struct ArraySource {
     X(Folder, uint16_t) X(Folder, uint32_t) X(Folder, uint64_t) X(Folder, float) X(Folder, double)
 #define FOR_EACH_VARIANT(X)                                                                                  \
     KEYED_TYPES(X, Sum)                                                                                      \
-    KEYED_TYPES(X, Extreme) KEYED_TYPES(X, Place) X(Sum, int8_t) X(Sum, int16_t) X(Sum, int32_t)             \
-        X(Sum, int64_t)
+    KEYED_TYPES(X, Extreme)                                                                                  \
+    KEYED_TYPES(X, Place) X(Sum, int8_t) X(Sum, int16_t) X(Sum, int32_t) X(Sum, int64_t)
 
 #define VARIANT_NAME(Folder, T) VARIANT_##Folder##_##T,
 enum variant : uint8_t { FOR_EACH_VARIANT(VARIANT_NAME) };

@@ -87,7 +87,7 @@ PORTABLE void finish(const Entry &entry, partial own, uint64_t started_ns)
     *static_cast<volatile uint64_t *>(entry.stamp) = 1 + took_ns;
 }
 
-__global__ void __launch_bounds__(EXPR_BLOCK_THREADS, 4) reduce_batch(const __grid_constant__ Batch batch)
+__global__ void EXPR_LAUNCH_BOUNDS reduce_batch(const __grid_constant__ Batch batch)
 {
     uint64_t started_ns = now_ns();
 #if __CUDA_ARCH__ >= 900

@@ -29,15 +29,13 @@ struct Merging {
 };
 
 template <template <class> class Folder, class Source>
-__global__ void __launch_bounds__(EXPR_BLOCK_THREADS)
-    reduce_rows(const void *array, const __grid_constant__ reduce_pass pass)
+__global__ void EXPR_LAUNCH_BOUNDS reduce_rows(const void *array, const __grid_constant__ reduce_pass pass)
 {
     fold_rows<Folder>(Source{array}, pass);
 }
 
 template <template <class> class Folder, class Source>
-__global__ void __launch_bounds__(EXPR_BLOCK_THREADS)
-    reduce_columns(const void *array, const __grid_constant__ reduce_pass pass)
+__global__ void EXPR_LAUNCH_BOUNDS reduce_columns(const void *array, const __grid_constant__ reduce_pass pass)
 {
     fold_columns<Folder>(Source{array}, pass);
 }

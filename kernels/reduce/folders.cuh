@@ -12,22 +12,22 @@ constexpr bool IS_REAL = T(0.5) != T(0);
 template <class T>
 struct Sum {
     static constexpr fold FOLD = IS_REAL<T> ? FOLD_REAL_SUM : FOLD_INTEGER_SUM;
-    bool skip_nan;
+    float for_nan; // if it is NaN, so is the sum, and the count does not matter
     double real = 0;
     int32_t small = 0;
-    uint32_t skipped = 0;
+    uint32_t nans = 0;
     partial wide = {0, 0};
 
-    PORTABLE explicit Sum(reduction reduction) : skip_nan(reduction.skip_nan)
+    PORTABLE explicit Sum(reduction reduction)
+        : for_nan(IS_REAL<T> && !reduction.skip_nan ? f32_of_bits(~0u) : 0)
     {
     }
 
     PORTABLE void add(T value, uint32_t)
     {
         if constexpr (IS_REAL<T>) {
-            bool skip = skip_nan && value != value;
-            real += skip ? T(0) : value;
-            skipped += skip;
+            real += value == value ? value : for_nan;
+            nans += value != value;
         } else if constexpr (sizeof(T) < 4) {
             small += value;
         } else if constexpr (sizeof(T) == 4) {
@@ -40,7 +40,7 @@ struct Sum {
     PORTABLE partial total(uint64_t) const
     {
         if constexpr (IS_REAL<T>)
-            return partial_of(bits_of_f64(real), skipped);
+            return partial_of(bits_of_f64(real), nans);
         else
             return sizeof(T) == 8 ? wide : partial_of_signed(sizeof(T) == 4 ? int64_t(wide.a) : small);
     }

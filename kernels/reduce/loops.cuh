@@ -18,9 +18,7 @@ PORTABLE void fold_span(Folder &folder, const Source &source, uint64_t start, ui
     uint32_t head = min(length, uint32_t(-start % WIDTH)), tail = length - (length - head) % WIDTH;
 
     add_singly(0, head);
-#pragma unroll 1
-    for (uint32_t first = head + lane * WIDTH; first < tail; first += lanes * WIDTH * UNROLL)
-        visit_packs<WIDTH, UNROLL>(source, start, 1, first, lanes * WIDTH, tail, add);
+    visit_packs<WIDTH, UNROLL>(source, start, 1, head + lane * WIDTH, lanes * WIDTH, tail, add);
     add_singly(tail, length);
 }
 
@@ -97,10 +95,8 @@ PORTABLE void fold_columns(const Source &source, const reduce_pass &pass)
     uint32_t length = line < pass.lines ? min(pass.length - origin, uint64_t(pass.span)) : 0;
 
     Own folder(pass.reduction);
-#pragma unroll 1
-    for (uint32_t first = lane; first < length; first += pass.lanes * UNROLL)
-        visit_packs<1, UNROLL>(source, start, pass.inner, first, pass.lanes, length,
-                               [&](typename Source::Value value, uint32_t at) { folder.add(value, at); });
+    visit_packs<1, UNROLL>(source, start, pass.inner, lane, pass.lanes, length,
+                           [&](typename Source::Value value, uint32_t at) { folder.add(value, at); });
 
     partial total = folder.total(origin);
 #pragma unroll 1
