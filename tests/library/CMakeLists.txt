@@ -1,0 +1,12 @@
+# Built here too, so that the compiler's warnings and the linter see them.
+foreach(example blur buffers stream)
+    add_executable(example_${example} ${PROJECT_SOURCE_DIR}/client/examples/${example}.c)
+    target_link_libraries(example_${example} PRIVATE gpujob)
+endforeach()
+
+# test_programs.py runs these.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+foreach(name jobs mock)
+    add_executable(library_${name} library_${name}.c)
+    target_link_libraries(library_${name} PRIVATE gpujob_static PkgConfig::CMOCKA)
+endforeach()
