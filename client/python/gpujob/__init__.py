@@ -1,0 +1,14 @@
+"""The Python client of gpujobd: NumPy arrays through a shared GPU, with no CUDA in this process.
+
+>>> with gpujob.connect() as gpu:
+...     soft = gpu.blur(image, sigma=2)
+
+`gpujob.aio` is the same for asyncio, and `gpujob.dask` for Dask arrays.
+"""
+
+from gpujob._buffer import Buffer
+from gpujob._connection import Connection, connect
+from gpujob._error import Error
+
+__all__ = ["Buffer", "Connection", "Error", "connect"]
+__version__ = "1.0.0"

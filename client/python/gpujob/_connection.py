@@ -1,0 +1,223 @@
+from __future__ import annotations
+
+import math
+import operator
+import os
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpujob import _arrays
+from gpujob._buffer import Buffer
+from gpujob._dial import Target, dial, find_target
+from gpujob._error import Error, refusal
+from gpujob._job import Job
+from gpujob._link import Link, Request
+from gpujob._ops import Ops
+from gpujob._regions import Lease, Pool, Region
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from concurrent.futures import Future
+
+    from numpy.typing import DTypeLike, NDArray
+    from typing_extensions import Unpack
+
+    from gpujob._job import ArrayType, Input, Options, Steps
+
+
+def connect(path: str | os.PathLike[str] | None = None, *, start: bool = True) -> Connection:
+    """Connects to the daemon at `path`.
+
+    By default that is $GPUJOB_SOCKET, else the system's socket if it exists, else the user's own. Only in the
+    last case, and unless `start` is false, a daemon is started when none answers.
+    """
+    connection = Connection(find_target(path, start))
+    connection._live_link()
+    return connection
+
+
+class Connection(Ops[Any]):
+    """A connection to gpujobd, from `connect`.
+
+    Threads may share it. It connects again by itself after the daemon restarts, in a forked child, and in a
+    process that unpickles it.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self.path = target.path
+        self._target = target
+        self._closed = False
+        self._reset()
+        _connections.add(self)
+
+    def _reset(self) -> None:
+        self._dialing = threading.Lock()
+        self._link: Link | None = None
+        self._pool = Pool()
+        self._plans: dict[bytes, ArrayType] = {}
+
+    def _live_link(self) -> Link:
+        link = self._link
+        if link and link.alive():
+            return link
+        with self._dialing:
+            if self._closed:
+                raise refusal("the connection is closed")
+            if self._link is None or self._link.ended:
+                self._pool.close()  # a job of the old link may yet write to its region
+                self._pool, self._plans = Pool(), {}
+                self._link = Link(dial(self._target), self.path)
+            return self._link
+
+    def run(self, steps: Steps, *inputs: Input, **options: Unpack[Options]) -> Any:
+        """Runs steps such as `[{"op": "greyscale"}, {"op": "blur", "radius": 4}]` with no copy between them.
+
+        The inputs are `x`, `y`, `z` and `w`: Buffers, or whatever `numpy.asarray` takes. The result is a new
+        array, or a NumPy scalar if it has no axes.
+
+        keep: leaves the result on the device, as a Buffer.
+        name: the same, under a name, which replaces any Buffer that had it.
+        out: an array of the result's dtype and shape to fill and return; it may be an input.
+        priority: "low", "normal" or "high", among this user's jobs.
+        deadline_ms: fails with "deadline" if the job has not started by then.
+        label: a text for the job log.
+        timeout: cancels the job, and fails with "timeout", after so many seconds without a reply.
+        """
+        job = Job(steps, inputs, options)
+        link = self._live_link()
+        reply = link.call(job.request(link, self._pool, self._plans, blocking=True), job.timeout)
+        return job.result(self, link, reply)
+
+    def submit(self, steps: Steps, *inputs: Input, **options: Unpack[Options]) -> Future[Any]:
+        """Like `run`, but returns a future as soon as the inputs are copied.
+
+        Arrays from `empty` are not copied, so leave them alone until it is done. Cancelling the future
+        cancels the job. Its callbacks run on a background thread.
+        """
+        if options.get("timeout") is not None:
+            raise refusal("submit takes no timeout; give it to the future's result(), or use deadline_ms")
+        return self._start(Job(steps, inputs, options))
+
+    def _start(self, job: Job) -> Future[Any]:
+        from concurrent.futures import Future  # slow to import
+
+        link = self._live_link()
+        request = job.request(link, self._pool, self._plans, blocking=False)
+        future: Future[Any] = Future()
+
+        def settle(answered: Request) -> None:
+            if not future.set_running_or_notify_cancel():
+                link.abandon(answered)
+            elif answered.error:
+                future.set_exception(Error(*answered.error.args))
+            else:
+                try:
+                    future.set_result(job.result(self, link, answered.result))
+                except Exception as error:
+                    future.set_exception(error)
+
+        number = request.id  # a future outlives its request, and should not keep its bytes
+        future.add_done_callback(
+            lambda _: link.post("cancel", {"request": number}) if _.cancelled() else None
+        )
+        request.callback = settle
+        link.send(request)
+        return future
+
+    def plan(self, steps: Steps, *inputs: Input) -> ArrayType:
+        """Checks a job and gives its result's dtype and shape, without running it or reading its inputs."""
+        return Job(steps, inputs, {}).plan(self._live_link(), self._plans)
+
+    def upload(self, array: Input, name: str | None = None) -> Buffer:
+        """Copies an array to the device."""
+        buffer: Buffer = self.run((), array, keep=True, name=name)
+        return buffer
+
+    def download(self, buffer: Buffer, out: NDArray[Any] | None = None) -> Any:
+        """Copies a Buffer from the device, into `out` if that is given."""
+        return self.run((), buffer, out=out)
+
+    def buffer(self, name: str) -> Buffer:
+        """The Buffer that any of this user's processes has left under a name."""
+        link = self._live_link()
+        planned = link.call(link.request("plan", {"in": [{"buffer": str(name)}], "steps": []}))
+        return Buffer(self, link, {**planned, "buffer": str(name)})
+
+    def empty(self, shape: int | Iterable[int], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """An array that the GPU copies from and to directly, so that as an input or `out` it costs the host
+        no copy. The same goes for any C-contiguous view of it.
+
+        Making one is slow, so reuse it. It outlasts restarts, and is shared with forked children.
+        """
+        element = _arrays.DTYPES[_arrays.chosen_name(dtype)]
+        sizes = tuple(operator.index(size) for size in np.atleast_1d(np.array(shape, object)))
+        if any(size < 0 for size in sizes):
+            raise refusal(f"shape is {sizes}; no size may be negative")
+        region = Region(max(math.prod(sizes) * element.itemsize, 1))
+        region.id_on(self._live_link(), None)
+        return Lease(region).array(element, sizes)
+
+    def call(self, method: str, /, **params: Any) -> Any:
+        """Calls any method of the protocol, and gives the result as it comes."""
+        link = self._live_link()
+        return link.call(link.request(method, params))
+
+    def status(self) -> dict[str, Any]:
+        """The daemon's device, memory, queues and clients."""
+        return dict(self.call("status"))
+
+    def ops(self) -> list[dict[str, Any]]:
+        """The daemon's ops and their parameters."""
+        return list(self.call("ops"))
+
+    def buffers(self) -> list[dict[str, Any]]:
+        """This connection's buffers and this user's named ones."""
+        return list(self.call("buffers"))
+
+    def jobs(self, **filters: Any) -> list[dict[str, Any]]:
+        """Rows of the job log, newest first. The filters are limit, before, op, failed, uid and since_us."""
+        return list(self.call("jobs", **filters))
+
+    def stats(self, **filters: Any) -> list[dict[str, Any]]:
+        """Counts and latencies from the job log, with the filters of `jobs`."""
+        return list(self.call("stats", **filters))
+
+    def close(self) -> None:
+        """Cancels pending jobs and frees unnamed Buffers. Arrays stay valid."""
+        with self._dialing:
+            self._closed = True
+        if self._link:
+            self._link.close()
+        self._pool.close()
+
+    def __enter__(self) -> Connection:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Connection, (self._target,)
+
+    def __repr__(self) -> str:
+        return f"<gpujob.Connection to {self.path}{', closed' if self._closed else ''}>"
+
+
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+def _forget_parents_links() -> None:
+    connections = list(_connections)
+    # All links first: closing a pool detaches its regions from every link that knows them.
+    for connection in connections:
+        if connection._link:
+            connection._link.forget()
+    for connection in connections:
+        connection._pool.close()
+        connection._reset()
+
+
+os.register_at_fork(after_in_child=_forget_parents_links)

@@ -1,0 +1,214 @@
+"""One job, from the caller's arrays to a request, and from its reply to a result."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+import numpy as np
+
+from gpujob import _arrays
+from gpujob._arrays import DTYPES, NAMES
+from gpujob._buffer import Buffer
+from gpujob._error import refusal
+from gpujob._link import pack
+from gpujob._regions import lease_of, lend
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping, Sequence
+    from typing import TypeAlias
+
+    from numpy.typing import ArrayLike, NDArray
+
+    from gpujob._connection import Connection
+    from gpujob._link import Link, Request
+    from gpujob._regions import Lease, Pool
+
+    Input: TypeAlias = ArrayLike | Buffer
+    Steps: TypeAlias = Iterable[Mapping[str, Any]] | Mapping[str, Any]
+    ArrayType: TypeAlias = tuple[np.dtype[Any], tuple[int, ...]]
+
+INLINE_BYTES = 64 << 10  # above this, copying through the socket costs more than a region does
+_ALIGNMENT = 256
+_CACHED_PLANS = 256
+_SCHEDULING = ("priority", "deadline_ms", "label")
+
+
+class Options(TypedDict, total=False):
+    """What every job takes; `Connection.run` describes them."""
+
+    keep: bool
+    name: str | None
+    out: NDArray[Any] | None
+    priority: Literal["low", "normal", "high"] | None
+    deadline_ms: float | None
+    label: str | None
+    timeout: float | None
+
+
+def wire_steps(steps: Steps) -> list[dict[str, Any]]:
+    listed: Any = [steps] if hasattr(steps, "items") else steps
+    try:
+        converted = [{key: value for key, value in step.items() if value is not None} for step in listed]
+    except (AttributeError, TypeError):
+        raise refusal(f'steps is {steps!r}; it must be a list of dicts, like [{{"op": "blur"}}]') from None
+    for step in converted:
+        if "dtype" in step and not (isinstance(step["dtype"], str) and step["dtype"] == "same"):
+            step["dtype"] = _arrays.chosen_name(step["dtype"])
+    return converted
+
+
+def _type_of(operand: NDArray[Any] | Buffer) -> dict[str, Any]:
+    return {"dtype": _arrays.input_name(operand.dtype), "shape": operand.shape}
+
+
+def _describe(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
+    return f"{dtype}{list(shape)}"
+
+
+class Job:
+    staging: Lease | None = None
+    result_is_staged = False
+
+    def __init__(self, steps: Steps, inputs: Sequence[Input], options: Options) -> None:
+        self.steps = wire_steps(steps)
+        self.inputs = [value if isinstance(value, Buffer) else _arrays.as_array(value) for value in inputs]
+        self.options = options
+        self.out = options.get("out")
+        self.timeout = options.get("timeout")
+        self.keep = options.get("keep") or options.get("name") is not None
+        if options:
+            self._check_options()
+
+    def _check_options(self) -> None:
+        if unknown := self.options.keys() - Options.__optional_keys__:
+            raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+        if self.out is None:
+            return
+        if self.keep:
+            raise refusal("out= and keep= or name= each say where the result goes; give one")
+        if not isinstance(self.out, np.ndarray) or not self.out.flags.writeable:
+            raise refusal(f"out is a read-only {type(self.out).__name__}; it must be a writable NumPy array")
+
+    def _needs_plan(self) -> bool:
+        """Whether the result's size must be known beforehand, to find it a place."""
+        if self.keep or self.out is not None:
+            return not self.keep
+        last = self.steps[-1] if self.steps else {}
+        if last.get("op") in ("reduce", "find") and "axis" not in last:
+            return False
+        # A name may have been given to a larger array since.
+        return any(x.nbytes > INLINE_BYTES or (isinstance(x, Buffer) and x.name) for x in self.inputs)
+
+    def is_quick(self) -> bool:
+        """Whether `request` will neither wait for the daemon nor copy much."""
+        small = all(isinstance(x, Buffer) or x.nbytes <= INLINE_BYTES // 2 for x in self.inputs)
+        return small and not self._needs_plan()
+
+    def plan(self, link: Link, cache: dict[bytes, ArrayType]) -> ArrayType:
+        sources = [x._source(link) if isinstance(x, Buffer) and x.name else _type_of(x) for x in self.inputs]
+        params = {"in": sources, "steps": self.steps}
+        key = pack(params)
+        if planned := cache.get(key):
+            return planned
+        reply = link.call(link.request("plan", params), self.timeout)
+        planned = DTYPES[reply["dtype"]], tuple(reply["shape"])
+        if len(cache) >= _CACHED_PLANS:
+            cache.clear()
+        if not any("buffer" in source for source in sources):
+            cache[key] = planned
+        return planned
+
+    def request(self, link: Link, pool: Pool, plans: dict[bytes, ArrayType], blocking: bool) -> Request:
+        """Copies the inputs, except those that the daemon can read where they lie."""
+        sources: list[dict[str, Any]] = []
+        large: list[tuple[NDArray[Any], dict[str, Any]]] = []
+        staged_bytes = 0
+        for operand in self.inputs:
+            if isinstance(operand, Buffer):
+                sources.append(operand._source(link))
+                continue
+            source = _type_of(operand)
+            sources.append(source)
+            dtype = DTYPES[source["dtype"]]
+            if place := self._place_of(operand, link, blocking):
+                source.update(place)
+            elif (size := operand.size * dtype.itemsize) <= INLINE_BYTES:
+                source["data"] = operand.astype(dtype, copy=False).tobytes()
+            else:
+                source["offset"] = staged_bytes
+                staged_bytes += -(-size // _ALIGNMENT) * _ALIGNMENT
+                large.append((operand, source))
+
+        out, result_bytes = self._output(link, plans)
+        if large or result_bytes:
+            # The result overwrites the copies of the inputs.
+            self.staging = pool.take(max(staged_bytes, result_bytes))
+            region = self.staging.region.id_on(link, self.timeout)
+            for operand, source in large:
+                source["region"] = region
+                copy = self.staging.array(DTYPES[source["dtype"]], operand.shape, source["offset"])
+                _arrays.copy(copy, operand)
+            if result_bytes:
+                self.result_is_staged = True
+                out = {"to": "region", "region": region}
+        return link.request(*self._message(sources, out), keep_alive=self)
+
+    def _place_of(self, array: NDArray[Any], link: Link, blocking: bool) -> dict[str, Any] | None:
+        lease = lease_of(array)
+        if not (lease and array.size and array.flags.c_contiguous and array.dtype in NAMES):
+            return None
+        # An earlier result passes for an ordinary array, which its owner may change once `submit` returns.
+        if lease.pool is not None and not blocking:
+            return None
+        region = lease.region
+        return {"region": region.id_on(link, self.timeout), "offset": array.ctypes.data - region.address}
+
+    def _output(self, link: Link, plans: dict[bytes, ArrayType]) -> tuple[dict[str, Any] | None, int]:
+        """The request's `out`, or else how many bytes of staging the result needs."""
+        if self.keep:
+            return {"to": "buffer", "name": self.options.get("name")}, 0
+        if not self._needs_plan():
+            return None, 0
+        dtype, shape = self.plan(link, plans)
+        if self.out is not None:
+            if (self.out.dtype.newbyteorder("<"), self.out.shape) != (dtype, shape):
+                given = _describe(self.out.dtype, self.out.shape)
+                raise refusal(f"out is {given}; the result is {_describe(dtype, shape)}")
+            if place := self._place_of(self.out, link, blocking=False):
+                return {"to": "region", **place}, 0
+        size = math.prod(shape) * dtype.itemsize
+        return None, size if size > INLINE_BYTES else 0
+
+    def _message(self, sources: list[dict[str, Any]], out: dict[str, Any] | None) -> tuple[str, object]:
+        params: dict[str, Any] = {"in": sources, "steps": self.steps}
+        if self.options:
+            params.update((key, value) for key, value in self.options.items() if key in _SCHEDULING)
+        # Plain transfers go by their own methods, which the job log shows.
+        if not self.steps and len(sources) == 1 and len(params) == 2:
+            if self.keep and "buffer" not in sources[0]:
+                return "upload", {**sources[0], "name": self.options.get("name")}
+            if not self.keep and "buffer" in sources[0]:
+                return "download", {**sources[0], "out": out}
+        if out:
+            params["out"] = out
+        return "submit", params
+
+    def result(self, connection: Connection, link: Link, reply: dict[str, Any]) -> Any:
+        staging, self.staging = self.staging, None
+        if self.keep:
+            return Buffer(connection, link, reply)
+        dtype, shape = DTYPES[reply["dtype"]], tuple(reply["shape"])
+        if staging and self.result_is_staged:
+            array = staging.array(dtype, shape)
+            if self.out is None and lend(staging, array.nbytes):
+                return array
+        elif "data" not in reply:
+            return self.out
+        elif not shape and self.out is None:
+            return np.frombuffer(reply["data"], dtype)[0]
+        else:
+            array = np.frombuffer(reply["data"], dtype).reshape(shape)
+        target = np.empty(shape, dtype) if self.out is None else self.out
+        _arrays.copy(target, array)
+        return target

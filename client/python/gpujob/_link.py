@@ -1,0 +1,360 @@
+"""One socket to one daemon, shared by threads.
+
+No thread stands between a caller and the socket: the first waiter reads, for the others too, and when it
+leaves another takes over. A background thread joins them only while futures are pending.
+
+KeyboardInterrupt can strike after any call, and must not lose the place in either stream. So a system call
+and the recording of its outcome are chained through `map`, with no bytecode between them, and every other
+step can be repeated.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import os
+import select
+import socket
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any
+
+import msgpack  # type: ignore[import-untyped, unused-ignore]
+
+from gpujob._error import Error, from_wire, refusal
+
+_READ_ONCE = (1 << 16,)
+_READABLE = select.EPOLLIN | select.EPOLLRDHUP
+_ENDED = select.EPOLLRDHUP | select.EPOLLHUP | select.EPOLLERR
+_MAX_MESSAGE_BYTES = 65 << 20
+_SPIN = 60e-6  # how long a wait polls before it sleeps, as long as replies come that fast
+_TRUSTED_SILENCE = 1e-3  # no daemon restarts faster, so a busy link need not ask
+_LONGEST_SLEEP = 0.25  # of a waiter that does not read, in case an interrupt cost it its wake-up
+_COLLECTOR_LINGERS = 0.5
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        return value.tolist()
+    raise TypeError(f"{value!r} cannot be sent; use numbers of at most 64 bits, strings, lists and dicts")
+
+
+def pack(value: object) -> bytes:
+    try:
+        packed: bytes = msgpack.packb(value, default=_plain)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise refusal(str(error)) from None
+    return packed
+
+
+class Waiter:
+    done = False
+    bell: SimpleQueue[None] | None = None  # made when it has to sleep while another thread reads
+
+    def ring(self) -> None:
+        if self.bell is not None:
+            self.bell.put(None)
+
+
+class Request(Waiter):
+    error: Error | None = None
+    result: Any = None
+    wanted = True
+    callback: Callable[[Request], None] | None = None  # runs on the background thread
+    passing: Any = None  # a file whose descriptor goes with the message
+
+    def __init__(self, number: int, message: bytes, keep_alive: object) -> None:
+        self.id = number
+        self.message = message
+        self.sent: list[int] = []  # the size of each write
+        self.keep_alive = keep_alive  # the memory that the daemon uses until it answers
+
+
+class Link:
+    def __init__(self, connected: socket.socket, path: str) -> None:
+        self._socket = connected
+        connected.setblocking(False)
+        self._path = path
+        self._poller = select.epoll()
+        self._poller.register(connected, _READABLE)
+        self.ended: Error | None = None
+        self.inherited = False  # by a forked child, which must not use it
+        self._ids = itertools.count()
+        self._pending: dict[int, Request] = {}
+
+        self._writing = threading.Lock()  # never held while blocked
+        self._outbox: deque[Request] = deque()
+        self._congested = False
+
+        self._reading = threading.RLock()  # an RLock, because only its owner can release it
+        self._unpacker = msgpack.Unpacker(max_buffer_size=2 * _MAX_MESSAGE_BYTES, unicode_errors="replace")
+        self._replies: deque[Any] = deque()
+        self._sleepers: list[Waiter] = []
+        self._heard = monotonic()
+        self._last_wait = 0.0
+
+        self._collecting = False
+        self._chores: SimpleQueue[None] = SimpleQueue()  # wakes an idle collector
+        self._progress = Waiter()  # wakes a busy one
+        self._owed: set[Request] = set()  # whose callbacks have not run
+        self._answered: deque[Request] = deque()
+
+    def __del__(self) -> None:
+        self._socket.close()
+
+    def request(self, method: str, params: object = None, keep_alive: object = None) -> Request:
+        number = next(self._ids) % 0xFFFFFFFF + 1  # 0 is for the daemon's refusal of a connection
+        message = pack((0, number, method, () if params is None else (params,)))
+        if len(message) > _MAX_MESSAGE_BYTES:  # the daemon would hang up
+            raise refusal(f"the request has {len(message)} bytes; the limit is 65 MiB", "too_large")
+        return Request(number, message, keep_alive)
+
+    def send(self, request: Request) -> None:
+        """Never blocks: what the socket does not take is sent by whoever reads."""
+        with self._writing:
+            if self.ended:
+                raise Error(*self.ended.args)
+            self._pending[request.id] = request
+            self._outbox.append(request)
+            if request.callback:
+                self._owed.add(request)
+                self._wake_collector()
+            self._write()
+
+    def post(self, method: str, params: object) -> None:
+        """Sends a request whose reply nobody wants. Safe in a finalizer, which may run under any lock."""
+        if self.ended or sys.is_finalizing():
+            return
+        request = self.request(method, params)
+        request.wanted = False
+        self._pending[request.id] = request
+        self._outbox.append(request)
+        if not self._writing.locked():
+            with self._writing:
+                self._write()
+
+    def call(self, request: Request, timeout: float | None = None) -> Any:
+        """Sends a request and gives its result. An interrupt or a timeout cancels it."""
+        try:
+            self.send(request)
+            if not self._wait(request, math.inf if timeout is None else monotonic() + timeout):
+                raise Error("timeout", f"the daemon did not answer within {timeout:g} s")
+        except BaseException:
+            self.abandon(request)
+            raise
+        if request.error:
+            raise Error(
+                *request.error.args
+            )  # a new one, so that its traceback is in no cycle with the request
+        return request.result
+
+    def abandon(self, request: Request) -> None:
+        request.wanted = False
+        if request.done:
+            self._discard(request)
+        else:
+            self.post("cancel", {"request": request.id})
+
+    def _discard(self, request: Request) -> None:
+        """Frees what an unwanted request made, which only its reply names."""
+        result, request.result = request.result, None
+        if isinstance(result, dict) and "region" in result:
+            self.post("detach", {"region": result["region"]})
+        elif isinstance(result, dict) and isinstance(result.get("buffer"), int):
+            self.post("free", {"buffer": result["buffer"]})
+
+    def alive(self) -> bool:
+        if not self.ended and (now := monotonic()) - self._heard > _TRUSTED_SILENCE:
+            self._heard = now
+            with contextlib.suppress(ValueError, OSError):  # another thread has just ended it
+                if any(events & _ENDED for _, events in self._poller.poll(0, 1)):
+                    self._wait(Waiter(), math.inf)
+        return not self.ended
+
+    def close(self) -> None:
+        with self._writing:
+            if self.ended:
+                return
+            self.ended = Error("cancelled", "the connection was closed")
+            self._hang_up()
+        self._wait(Waiter(), math.inf)
+
+    def forget(self) -> None:
+        """In a forked child: takes no lock, and changes nothing that the parent shares."""
+        self.inherited = True
+        self.ended = Error("no_daemon", "the connection belongs to the parent process")
+        self._socket.close()
+        self._poller.close()
+
+    def _hang_up(self) -> None:
+        """Makes the reader take the last replies and end the link."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _write(self) -> None:
+        """Called with `_writing` held."""
+        outbox = self._outbox
+        try:
+            while outbox and not self.ended:
+                request = outbox[0]
+                sent = request.sent
+                if not sent and request.passing is None:
+                    sent.extend(map(self._socket.send, (request.message,), (socket.MSG_NOSIGNAL,)))
+                elif not sent:
+                    fd = request.passing.fileno().to_bytes(4, sys.byteorder)
+                    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, fd)]
+                    sent.extend(
+                        map(self._socket.sendmsg, [[request.message]], [rights], [socket.MSG_NOSIGNAL])
+                    )
+                if rest := request.message[sum(sent) :]:
+                    sent.extend(map(self._socket.send, (rest,), (socket.MSG_NOSIGNAL,)))
+                else:
+                    outbox.popleft()
+        except BlockingIOError:
+            if not self._congested:
+                self._poller.modify(self._socket, _READABLE | select.EPOLLOUT)
+                self._wake_collector()
+                self._congested = True
+        except (BrokenPipeError, ConnectionResetError):
+            outbox.clear()
+            self._hang_up()
+        else:
+            if self._congested and not self.ended:
+                self._congested = False
+                self._poller.modify(self._socket, _READABLE)
+
+    def _wait(self, waiter: Waiter, deadline: float) -> bool:
+        """Waits until `waiter` is done or the link has gone; false at the deadline."""
+        try:
+            while not waiter.done and not self._poller.closed:
+                if self._reading.acquire(False):
+                    return self._read_for(waiter, deadline)
+                if waiter.bell is None or waiter not in self._sleepers:
+                    waiter.bell = waiter.bell or SimpleQueue()
+                    self._sleepers.append(waiter)
+                elif (left := deadline - monotonic()) > 0:
+                    with contextlib.suppress(Empty):
+                        waiter.bell.get(timeout=min(left, _LONGEST_SLEEP))
+                else:
+                    return False
+            return True
+        finally:
+            try:  # noqa: SIM105 (suppress would run bytecode, where an interrupt could skip the release)
+                self._reading.release()
+            except RuntimeError:
+                pass
+            if self._sleepers:
+                if waiter in self._sleepers:
+                    self._sleepers.remove(waiter)
+                for successor in self._sleepers[:1]:
+                    successor.ring()
+
+    def _read_for(self, waiter: Waiter, deadline: float) -> bool:
+        poller = self._poller
+        start = now = monotonic()
+        # Twice the limit, since a wait that slept also paid for waking.
+        spin_until = start + _SPIN if self._last_wait < 2 * _SPIN and not self._sleepers else start
+        self._dispatch()  # whatever an interrupted reader left
+        while not waiter.done and not poller.closed:
+            if self._outbox:
+                with self._writing:
+                    self._write()
+            ready = poller.poll(0 if now < spin_until else min(max(deadline - now, 0), 3600), 1)
+            if not ready:
+                os.sched_yield()  # the daemon may need this core
+            elif ready[0][1] & _ENDED:
+                self._end()
+            elif ready[0][1] & select.EPOLLIN:
+                any(map(self._unpacker.feed, map(self._socket.recv, _READ_ONCE)))
+                self._dispatch()
+            now = monotonic()
+            if now >= deadline and not waiter.done:
+                return False
+        self._heard, self._last_wait = now, now - start
+        return True
+
+    def _dispatch(self) -> None:
+        replies = self._replies
+        try:
+            replies.extend(self._unpacker)
+            while replies:
+                _, number, error, result = replies[0]
+                if request := self._pending.get(number):
+                    request.result = result
+                    self._finish(request, from_wire(*error) if error else None)
+                elif number == 0 and error:
+                    self._give_up(from_wire(*error))
+                replies.popleft()
+        except (ValueError, TypeError, msgpack.UnpackException):
+            replies.clear()
+            self._give_up(Error("io", f"what listens at {self._path} sent no reply; is it gpujobd?"))
+
+    def _give_up(self, reason: Error) -> None:
+        self.ended = self.ended or reason
+        self._hang_up()
+
+    def _finish(self, request: Request, error: Error | None) -> None:
+        request.error = error
+        request.keep_alive = None
+        request.done = True
+        if request.bell is not None:
+            request.bell.put(None)
+        if not request.wanted:
+            self._discard(request)
+        if request.callback:
+            self._answered.append(request)
+        if self._collecting and (request.callback or not request.wanted):
+            self._progress.done = True
+            self._progress.ring()
+        self._pending.pop(request.id, None)
+
+    def _end(self) -> None:
+        with contextlib.suppress(OSError):
+            while chunk := self._socket.recv(*_READ_ONCE):
+                self._unpacker.feed(chunk)
+                self._dispatch()
+        with self._writing:
+            self.ended = self.ended or Error("no_daemon", f"the daemon at {self._path} closed the connection")
+            self._outbox.clear()
+        for request in list(self._pending.values()):
+            self._finish(request, self.ended)
+        self._poller.close()
+        self._socket.close()
+
+    def _wake_collector(self) -> None:
+        """Called with `_writing` held."""
+        if not self._collecting:
+            threading.Thread(target=self._collect, name="gpujob", daemon=True).start()
+            self._collecting = True
+        elif self._chores.empty():
+            self._chores.put(None)
+
+    def _collect(self) -> None:
+        """Runs callbacks, and empties a congested outbox."""
+        with self._writing:  # until the thread that started this one has said so
+            pass
+        while True:
+            while self._owed or (self._outbox and not self.ended):
+                self._progress.done = False
+                if not self._answered:
+                    self._wait(self._progress, monotonic() + _LONGEST_SLEEP)
+                while self._answered:
+                    self._run_callback(self._answered.popleft())
+            try:
+                self._chores.get(timeout=_COLLECTOR_LINGERS)
+            except Empty:
+                with self._writing:
+                    if not self._owed and (self.ended or not self._outbox):
+                        self._collecting = False
+                        return
+
+    def _run_callback(self, request: Request) -> None:
+        callback, request.callback = request.callback, None
+        self._owed.discard(request)
+        if callback:
+            callback(request)

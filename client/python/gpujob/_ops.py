@@ -1,0 +1,155 @@
+"""The daemon's ops as methods, for the blocking and the asyncio connection alike."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import DTypeLike
+    from typing_extensions import Unpack
+
+    from gpujob._job import Input, Options, Steps
+
+Result = TypeVar("Result")
+
+Reduction = Literal["sum", "min", "max", "mean", "argmin", "argmax"]
+Accumulation = Literal["sum", "min", "max"]
+Side = Literal["left", "right", "both"]
+Comparison = Literal["lt", "le", "gt", "ge"]
+Nearest = Literal["index", "distance", "value"]
+Standard = Literal["bt601", "bt709"]
+Order = Literal["rgb", "bgr"]
+Alpha = Literal["drop", "keep"]
+Border = Literal["inside", "replicate", "reflect", "reflect101", "wrap", "zero"]
+
+
+class Ops(Generic[Result]):
+    """Each op also takes the options of `run`."""
+
+    def run(self, steps: Steps, *inputs: Input, **options: Unpack[Options]) -> Result:
+        raise NotImplementedError
+
+    def map(
+        self, x: Input, *others: Input, expr: str, dtype: DTypeLike | None = None, **options: Unpack[Options]
+    ) -> Result:
+        """Evaluates an expression for each element.
+
+        expr: in Python's syntax, of `x`, the further arrays `y`, `z` and `w`, and the flat index `i`.
+        dtype: the result's, to which values are rounded and clamped; "same" is x's. By default nothing is
+            clamped: integers are 64-bit, and truth values uint8.
+        """
+        return self.run([{"op": "map", "expr": expr, "dtype": dtype}], x, *others, **options)
+
+    def reduce(
+        self,
+        x: Input,
+        *others: Input,
+        fn: Reduction = "sum",
+        expr: str = "x",
+        axis: int | None = None,
+        skip_nan: bool = False,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Reduces an expression's values in one pass.
+
+        fn: sums and means are 64-bit; argmin and argmax give the first index on a tie.
+        expr: as in `map`; "x*y" makes the sum a dot product.
+        axis: reduces each line along it. By default the whole array gives one scalar.
+        skip_nan: leaves NaN out, which otherwise wins.
+        """
+        step = {"op": "reduce", "fn": fn, "expr": expr, "axis": axis, "skip_nan": skip_nan}
+        return self.run([step], x, *others, **options)
+
+    def scan(
+        self,
+        x: Input,
+        *,
+        fn: Accumulation = "sum",
+        exclusive: bool = False,
+        axis: int | None = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Gives running sums, minima or maxima.
+
+        fn: an integer sum is 64-bit; otherwise the dtype stays.
+        exclusive: leaves each element out of its own result, starting at 0 or at the dtype's top or bottom.
+        axis: scans each line along it. By default the array is flattened.
+        """
+        return self.run([{"op": "scan", "fn": fn, "exclusive": exclusive, "axis": axis}], x, **options)
+
+    def find(
+        self,
+        x: Input,
+        *others: Input,
+        expr: str = "x != 0",
+        axis: int | None = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Gives the lowest index where an expression is not 0, or -1.
+
+        expr: as in `map`.
+        axis: searches each line along it. By default the index is a flat one.
+        """
+        return self.run([{"op": "find", "expr": expr, "axis": axis}], x, *others, **options)
+
+    def ansv(
+        self,
+        x: Input,
+        *,
+        side: Side = "left",
+        cmp: Comparison = "lt",
+        result: Nearest = "index",
+        dtype: DTypeLike | None = None,
+        axis: int | None = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """All nearest smaller values: for each i, the nearest j with `x[j] cmp x[i]`.
+
+        side: where to look; "both" adds a first axis of 2, left then right.
+        cmp: "gt" and "ge" look for larger values instead. NaN matches nothing.
+        result: j, its distance, or x[j]. With no match: -1, the distance to just past the end, or x[i].
+        dtype: of indices and distances; int64 by default, or int32.
+        axis: searches each line along it. By default the array is flattened.
+        """
+        step = {"op": "ansv", "side": side, "cmp": cmp, "result": result, "dtype": dtype, "axis": axis}
+        return self.run([step], x, **options)
+
+    def greyscale(
+        self,
+        x: Input,
+        *,
+        weights: Standard | Sequence[float] = "bt601",
+        order: Order = "rgb",
+        alpha: Alpha = "drop",
+        **options: Unpack[Options],
+    ) -> Result:
+        """Turns an image [H,W,C], or a batch [N,H,W,C], grey.
+
+        weights: a standard's, or three numbers from 0 to 1 for red, green and blue.
+        order: of the input's channels; OpenCV's is "bgr".
+        alpha: "keep" gives two channels where the input has transparency.
+        """
+        step: dict[str, Any] = {"op": "greyscale", "weights": weights, "order": order, "alpha": alpha}
+        return self.run([step], x, **options)
+
+    grayscale = greyscale
+
+    def blur(
+        self,
+        x: Input,
+        *,
+        radius: int | None = None,
+        sigma: float | None = None,
+        border: Border = "inside",
+        **options: Unpack[Options],
+    ) -> Result:
+        """Blurs a signal [W], an image [H,W] or [H,W,C], or a batch [N,H,W,C].
+
+        radius: up to 1024. By default it is 1 for a box, and `int(4 * sigma + 0.5)` for a Gaussian.
+        sigma: makes it a Gaussian; without it, the blur is the mean of a box.
+        border: "inside" counts only pixels within the image. Left of `abcd`, "replicate" reads `aaa`,
+            "reflect" `cba`, "reflect101" `dcb`, "wrap" `bcd` and "zero" `000`.
+        """
+        return self.run([{"op": "blur", "radius": radius, "sigma": sigma, "border": border}], x, **options)

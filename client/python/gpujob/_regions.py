@@ -1,0 +1,160 @@
+"""Memory shared with the daemon: the caller's own from `empty`, and a pool that carries large arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import mmap
+import os
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpujob._error import Error
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from gpujob._link import Link
+
+# Not every build of Python has these, or os.memfd_create.
+_MFD_CLOEXEC_AND_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK, _MAP_FIXED = 3, 1033, 2, 0x10
+_libc = ctypes.CDLL(None, use_errno=True)
+
+_IDLE_BYTES = 256 << 20  # kept for later jobs, beyond the two regions used last
+_IDLE_REGIONS = 16
+_LENT_RESULTS = 8  # results that may live in regions at once; each costs descriptors and pinned memory
+
+
+class Region:
+    """A sealed memfd, mapped here and attached on demand."""
+
+    def __init__(self, size: int) -> None:
+        self._attached: list[tuple[weakref.ref[Link], int]] = []
+        self.fd: int = _libc.memfd_create(b"gpujob", _MFD_CLOEXEC_AND_SEALING)
+        self.size = size
+        self.private = False  # the mapping no longer shows what the daemon sees
+        try:
+            if self.fd < 0:
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            if size > os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE:
+                raise OSError(0, "that is more than this machine has")
+            os.ftruncate(self.fd, size)
+            fcntl.fcntl(self.fd, _F_ADD_SEALS, _F_SEAL_SHRINK)
+            self._mapping = mmap.mmap(self.fd, size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+        except OSError as error:
+            raise Error("no_memory", f"cannot make {size} bytes of shared memory: {error.strerror}") from None
+        self.address: int = np.frombuffer(self._mapping, np.uint8).ctypes.data
+
+    def __del__(self, close: Any = os.close) -> None:  # bound early, to outlast the module
+        self._detach()
+        if self.fd >= 0:
+            close(self.fd)
+
+    def _detach(self) -> None:
+        while self._attached:
+            reference, number = self._attached.pop()
+            if link := reference():
+                link.post("detach", {"region": number})
+
+    def fileno(self) -> int:
+        return self.fd
+
+    def id_on(self, link: Link, timeout: float | None) -> int:
+        for reference, number in self._attached:
+            if reference() is link:
+                return number
+        request = link.request("attach")
+        request.passing = self
+        number = int(link.call(request, timeout)["region"])
+        self._attached.append((weakref.ref(link), number))
+        return number
+
+    def make_private(self) -> None:
+        """Remaps it copy-on-write, in place, and retires it from carrying arrays."""
+        self.private = True
+        self._detach()
+        place = ctypes.c_void_p(self.address), ctypes.c_size_t(self.size)
+        access = mmap.PROT_READ | mmap.PROT_WRITE
+        _libc.mmap(*place, access, mmap.MAP_PRIVATE | _MAP_FIXED, self.fd, ctypes.c_long(0))
+
+
+class Lease:
+    """The use of a region. Arrays in it refer to this, so it ends only when the last of them has gone."""
+
+    def __init__(self, region: Region, pool: Pool | None = None) -> None:
+        self.region = region
+        self.pool = pool
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (region.size,),
+            "typestr": "|u1",
+            "data": (region.address, False),
+        }
+
+    def __del__(self) -> None:
+        if self.pool is not None and not self.region.private:
+            self.pool.give_back(self.region)
+
+    def array(self, dtype: np.dtype[Any], shape: tuple[int, ...], offset: int = 0) -> NDArray[Any]:
+        return np.ndarray(shape, dtype, np.asarray(self), offset)
+
+
+def lease_of(array: NDArray[Any]) -> Lease | None:
+    """The lease of the region that an array lies in, if the daemon can see it there."""
+    owner = array.base
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return owner if isinstance(owner, Lease) and not owner.region.private else None
+
+
+class Pool:
+    """Takes no lock, since regions come back in finalizers: each step is one atomic list operation."""
+
+    def __init__(self) -> None:
+        self._idle: list[Region] = []  # the last one used is last
+        self._open = True
+
+    def take(self, size: int) -> Lease:
+        fitting = [region for region in self._idle[::-1] if size <= region.size <= 4 * size]
+        for region in sorted(fitting, key=lambda region: region.size):
+            with contextlib.suppress(ValueError):  # another thread took it
+                self._idle.remove(region)
+                return Lease(region, self)
+        unit = 1 << (size.bit_length() - 5)  # a little more, so that slightly larger arrays fit later
+        return Lease(Region(-(-size // unit) * unit), self)
+
+    def give_back(self, region: Region) -> None:
+        if not self._open:
+            return
+        idle = self._idle
+        idle.append(region)
+        while len(idle) > _IDLE_REGIONS or sum(spare.size for spare in idle[:-2]) > _IDLE_BYTES:
+            del idle[:1]
+
+    def close(self) -> None:
+        self._open = False
+        self._idle.clear()
+
+
+_lent: weakref.WeakValueDictionary[int, Lease] = weakref.WeakValueDictionary()
+
+
+def lend(lease: Lease, result_bytes: int) -> bool:
+    """Whether a result may stay in its region, instead of being copied out."""
+    if len(_lent) >= _LENT_RESULTS or result_bytes * 4 < lease.region.size:
+        return False
+    _lent[id(lease)] = lease
+    return True
+
+
+def _protect_results() -> None:
+    """A result passes for an ordinary array, so after a fork neither process may see the other's writes."""
+    for reference in _lent.valuerefs():
+        if (lease := reference()) and not lease.region.private:
+            lease.region.make_private()
+
+
+os.register_at_fork(before=_protect_results)
