@@ -1,0 +1,14 @@
+"""The ops as functions of Dask arrays, for data larger than one GPU or one machine.
+
+Each takes the parameters of the `gpujob.Connection` method of its name, and gives what one daemon would for
+the whole array, however it is chunked. Each worker uses the daemon that `gpujob.connect()` finds there.
+"""
+
+from gpujob.dask._ansv import ansv
+from gpujob.dask._elementwise import blur, greyscale, map
+from gpujob.dask._reductions import find, reduce
+from gpujob.dask._scan import scan
+
+grayscale = greyscale
+
+__all__ = ["ansv", "blur", "find", "grayscale", "greyscale", "map", "reduce", "scan"]

@@ -1,0 +1,134 @@
+"""reduce and find: the daemon turns each block into partial results, which NumPy merges in a tree.
+
+A partial result is a `value` and a `tally`. The tally is a count for a mean, and an index in the whole array,
+or -1, for argmin, argmax and find.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpujob.dask._blocks import as_blocks, da, gpu, ones_along, plan, run_whole
+from gpujob.dask._expression import Expression
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from dask.array import Array
+    from numpy.typing import ArrayLike
+
+    from gpujob._ops import Reduction
+    from gpujob.dask._blocks import Block, Index, Step
+
+_NOWHERE = np.iinfo(np.int64).max
+
+
+class _Goal(NamedTuple):
+    fn: str  # reduce's, or "find"
+    axis: int | None
+    skip_nan: bool
+    shape: Index  # of the expression's values
+    floats: bool  # whether they are
+    record: np.dtype[Any]  # of a partial result
+
+
+def _place_in_whole(goal: _Goal, local: Block, start: Index, sizes: Index) -> Block:
+    if goal.axis is not None:
+        return np.where(local < 0, -1, local + start[goal.axis])
+    if local < 0:
+        return local
+    position = np.add(np.unravel_index(local, sizes), start)
+    return np.asarray(np.ravel_multi_index(tuple(position), goal.shape))
+
+
+def _reduce_block(goal: _Goal, text: str, start: Index, *blocks: Block) -> Block:
+    sizes = next(block.shape for block in blocks if block.ndim)
+    partials = np.zeros([1 if goal.axis in (None, axis) else n for axis, n in enumerate(sizes)], goal.record)
+    counts_numbers = goal.fn == "mean" and goal.skip_nan and goal.floats
+    runs_twice = counts_numbers or goal.fn.startswith("arg")
+    inputs = [gpu().upload(block) if runs_twice else block for block in blocks]
+
+    def run(op: str = "reduce", expr: str = text, **params: Any) -> Block:
+        return np.asarray(gpu().run([{"op": op, "expr": expr, "axis": goal.axis, **params}], *inputs))
+
+    value: ArrayLike = 0
+    tally: ArrayLike = 0
+    if goal.fn == "find":
+        tally = _place_in_whole(goal, run("find"), start, sizes)
+    elif goal.fn == "mean":
+        tally = run(expr=f"not isnan({text})") if counts_numbers else np.prod(sizes) // partials.size
+        # An integer sum could wrap, which a mean must not.
+        value = run(skip_nan=goal.skip_nan) if goal.floats else run(fn="mean") * tally
+    else:
+        value = run(fn=goal.fn.removeprefix("arg"), skip_nan=goal.skip_nan)
+        if goal.fn.startswith("arg"):
+            tally = _place_in_whole(goal, run(fn=goal.fn, skip_nan=goal.skip_nan), start, sizes)
+    lines = partials.squeeze(goal.axis)
+    lines["value"], lines["tally"] = value, tally
+    return partials
+
+
+def _merge(goal: _Goal, partials: Block, axis: Index, keepdims: bool = True) -> Block:
+    values, tallies = partials["value"], partials["tally"]
+    if goal.fn in ("sum", "mean"):
+        with np.errstate(all="ignore"):
+            value, tally = values.sum(axis, keepdims=True), tallies.sum(axis, keepdims=True)
+    else:
+        least, most = (np.fmin, np.fmax) if goal.skip_nan else (np.minimum, np.maximum)
+        value = (most if goal.fn.endswith("max") else least).reduce(values, axis, keepdims=True)
+        is_best = ((values == value) | (np.isnan(values) & np.isnan(value))) & (tallies >= 0)
+        tally = np.where(is_best, tallies, _NOWHERE).min(axis, keepdims=True)
+        tally[tally == _NOWHERE] = -1
+    merged = np.empty(value.shape, goal.record)
+    merged["value"], merged["tally"] = value, tally
+    return merged
+
+
+def _conclude(goal: _Goal, axes: Index, merged: Block) -> Block:
+    merged = merged.squeeze(axes)
+    if goal.fn == "mean":
+        with np.errstate(all="ignore"):
+            return np.asarray(merged["value"] / merged["tally"])
+    return np.array(merged["value" if goal.fn in ("sum", "min", "max") else "tally"])
+
+
+def _reduce(step: Step, operands: Sequence[ArrayLike]) -> Array:
+    inputs = [as_blocks(value) for value in operands]
+    dtype, result_shape = planned = plan(step, *inputs)
+    element, shape = plan({"op": "map", "expr": step["expr"]}, *inputs)
+    if not shape or 0 in shape:
+        whole: Array = run_whole(step, inputs, planned)
+        return whole
+    fn = step.get("fn", "find")
+    axis = None if step["axis"] is None else step["axis"] % len(shape)
+    axes = tuple(range(len(shape))) if axis is None else (axis,)
+    record = np.dtype([("value", element if fn.startswith("arg") else dtype), ("tally", np.int64)])
+    goal = _Goal(fn, axis, step.get("skip_nan", False), shape, element.kind == "f", record)
+    expression = Expression(step["expr"], inputs, shape)
+    chunks = ones_along(expression.chunks, axes)
+    partials = expression.each_block(step["op"], partial(_reduce_block, goal), chunks, record)
+    merge = partial(_merge, goal)
+    merged = da.reduction(partials, merge, merge, axes, keepdims=True, dtype=record)
+    meta = np.empty((0,) * len(result_shape), dtype)
+    result: Array = merged.map_blocks(partial(_conclude, goal, axes), drop_axis=axes, meta=meta)
+    return result
+
+
+def reduce(
+    x: ArrayLike,
+    *others: ArrayLike,
+    fn: Reduction = "sum",
+    expr: str = "x",
+    axis: int | None = None,
+    skip_nan: bool = False,
+) -> Array:
+    """Reduces an expression's values."""
+    return _reduce({"op": "reduce", "fn": fn, "expr": expr, "axis": axis, "skip_nan": skip_nan}, (x, *others))
+
+
+def find(x: ArrayLike, *others: ArrayLike, expr: str = "x != 0", axis: int | None = None) -> Array:
+    """Gives the lowest index where an expression is not 0, or -1."""
+    return _reduce({"op": "find", "expr": expr, "axis": axis}, (x, *others))
