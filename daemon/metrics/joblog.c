@@ -2,12 +2,13 @@
  * that can wait for the disk. */
 #include "daemon/metrics/joblog.h"
 
+#include "daemon/base/basics.h"
 #include "daemon/metrics/logfile.h"
 #include "daemon/metrics/timed_wait.h"
 #include "protocol/pack.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -58,7 +59,7 @@ static void publish_health(struct joblog *log, enum logfile_outcome outcome)
     snprintf(log->error, sizeof log->error, "%s", message);
     pthread_mutex_unlock(&log->lock);
     if (changed)
-        fprintf(stderr, "gpujobd: job log: %s\n", *message ? message : "writing again");
+        log_line("job log: %s", *message ? message : "writing again");
     atomic_store(&log->reserved_ids, log->file.reserved_ids);
 }
 
@@ -220,7 +221,7 @@ struct joblog *joblog_open(const char *path, uint64_t history_limit, const char 
     struct joblog *log = calloc(1, sizeof *log);
     if (!log)
         return NULL;
-    pthread_mutex_init(&log->lock, NULL);
+    log->lock = BRIEF_MUTEX;
     pthread_cond_init(&log->wake, NULL);
     pthread_cond_init(&log->progress, NULL);
     log->limit = history_limit;
@@ -265,7 +266,7 @@ void joblog_finish(struct joblog *log)
 
     uint64_t lost = log->dropped + log->queued - log->settled;
     if (lost > 0)
-        fprintf(stderr, "gpujobd: job log: %llu rows were dropped in this run\n", (unsigned long long)lost);
+        log_line("job log: %" PRIu64 " rows were dropped in this run", lost);
     logfile_return_ids(&log->file, atomic_load(&log->next_id));
     logfile_close(&log->file);
 }

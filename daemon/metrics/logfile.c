@@ -138,8 +138,11 @@ static enum logfile_outcome ensure_open(struct logfile *file)
     int moved = 0;
     if (file->db)
         sqlite3_file_control(file->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (moved)
+    if (moved) {
+        /* The WAL keeps its name, so its rows must reach the old file before a new one takes it over. */
+        sqlite3_wal_checkpoint_v2(file->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
         disconnect(file);
+    }
     if (file->db)
         return LOGFILE_OK;
 

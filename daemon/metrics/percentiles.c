@@ -2,6 +2,13 @@
 
 #include "protocol/clock.h"
 
+void percentiles_merge(struct percentiles *percentiles, const struct percentiles *part)
+{
+    percentiles->count += part->count;
+    for (int bin = 0; bin < PERCENTILE_BINS; bin++)
+        percentiles->bins[bin] += part->bins[bin];
+}
+
 double percentiles_us(const struct percentiles *percentiles, unsigned percent)
 {
     uint64_t rank = (percentiles->count * percent + 99) / 100;

@@ -24,5 +24,7 @@ static inline void percentiles_add(struct percentiles *percentiles, uint64_t ns)
     percentiles->count++;
 }
 
+void percentiles_merge(struct percentiles *percentiles, const struct percentiles *part);
+
 /* The least duration that `percent` of those added do not exceed; 0 if there are none. */
 double percentiles_us(const struct percentiles *percentiles, unsigned percent);

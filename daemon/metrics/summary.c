@@ -51,6 +51,13 @@ static struct group *add_group(struct summary *summary, struct text ops, uint32_
     return summary->groups[summary->count++] = group;
 }
 
+static struct group *other_group(struct summary *summary)
+{
+    if (!summary->other)
+        summary->other = add_group(summary, text_of(OTHER_OPS), 0);
+    return summary->other;
+}
+
 static struct group *find_group(struct summary *summary, struct text ops, uint32_t uid)
 {
     size_t hash = text_hash(ops) + uid;
@@ -61,9 +68,7 @@ static struct group *find_group(struct summary *summary, struct text ops, uint32
 
     if (summary->count < MAX_GROUPS)
         return summary->table[hash % TABLE_SIZE] = add_group(summary, ops, uid);
-    if (!summary->other)
-        summary->other = add_group(summary, text_of(OTHER_OPS), 0);
-    return summary->other;
+    return other_group(summary);
 }
 
 bool summary_add(struct summary *summary, const struct summary_job *job)
@@ -77,6 +82,24 @@ bool summary_add(struct summary *summary, const struct summary_job *job)
     group->busy_us += job->busy_us;
     if (!job->failed && job->total_us >= 0 && job->total_us < 1e15)
         percentiles_add(&group->percentiles, (uint64_t)(job->total_us * NS_PER_US + 0.5));
+    return true;
+}
+
+bool summary_merge(struct summary *summary, const struct summary *part)
+{
+    for (size_t i = 0; i < part->count; i++) {
+        const struct group *from = part->groups[i];
+        struct group *group = from == part->other
+                                  ? other_group(summary)
+                                  : find_group(summary, (struct text){from->ops, from->ops_size}, from->uid);
+        if (!group)
+            return false;
+        group->count += from->count;
+        group->failed += from->failed;
+        group->bytes += from->bytes;
+        group->busy_us += from->busy_us;
+        percentiles_merge(&group->percentiles, &from->percentiles);
+    }
     return true;
 }
 

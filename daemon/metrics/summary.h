@@ -20,8 +20,9 @@ struct summary_job {
 struct summary *summary_create(void);
 void summary_destroy(struct summary *summary);
 
-/* False if out of memory. */
+/* Both are false if out of memory. */
 bool summary_add(struct summary *summary, const struct summary_job *job);
+bool summary_merge(struct summary *summary, const struct summary *part);
 
 /* Packs the groups, the busiest first. Nothing may be added afterwards. */
 void summary_pack(struct summary *summary, msgpack_packer *packer);

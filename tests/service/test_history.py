@@ -33,7 +33,8 @@ def long(tmp_path_factory):
     sql(
         db,
         "INSERT INTO jobs (id, submitted_us, uid, ops, status, bytes_in, bytes_out, total_us) "
-        "SELECT 1 + key * 11, key, 7, iif(key < 10000, 'map', 'chain' || key), 'ok', 1, 1, value FROM json_each(?)",
+        "SELECT 1 + key * 11, key, 7, iif(key < 10000, 'map', 'chain' || key), 'ok', 1, 1, value "
+        "FROM json_each(?)",
         json.dumps(times),
     )
     with Daemon(db=db) as daemon:

@@ -135,6 +135,16 @@ def test_a_deleted_log_is_begun_again():
         assert later > max(first)
 
 
+def test_a_renamed_log_keeps_all_its_rows():
+    with Daemon() as daemon:
+        run_jobs(daemon, 3)
+        settled_log(daemon)
+        old = daemon.db.rename(daemon.folder / "old.db")
+        run_jobs(daemon, 2)
+        settled_log(daemon)
+        assert [scalar(db, "SELECT count(*) FROM jobs") for db in (old, daemon.db)] == [3, 2]
+
+
 def spoil(db, start):
     with open(db, "r+b") as file:
         file.seek(start)
