@@ -167,8 +167,8 @@ void page_print_ops(const struct page *page)
         table_add(&table, "%s", gpujob_value_key(ops, i));
         table_add(&table, "%s", show_count(value_number(op, "count")).text);
         table_add(&table, "%s", show_count(value_number(op, "failed")).text);
-        table_add(&table, "%s", show_duration(value_number(op, "p50_us")).text);
-        table_add(&table, "%s", show_duration(value_number(op, "p99_us")).text);
+        table_add(&table, "%s", show_percentile(op, "p50_us").text);
+        table_add(&table, "%s", show_percentile(op, "p99_us").text);
     }
     putc('\n', page->out);
     table_end(&table, page->out);

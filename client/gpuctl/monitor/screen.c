@@ -35,6 +35,7 @@ static void enter(void)
     mode.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
     mode.c_cc[VMIN] = 1;
     mode.c_cc[VTIME] = 0;
+    tcdrain(STDOUT_FILENO); /* a job in the background stops here, having changed nothing */
     entered = stale = true;
     tcsetattr(STDOUT_FILENO, TCSANOW, &mode);
     send_codes(ENTER);

@@ -3,6 +3,7 @@
 #include "protocol/json.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <pwd.h>
 #include <stdlib.h>
 
@@ -53,18 +54,26 @@ struct shown show_duration(double us)
         return show_amount(us, "us");
     if (us < 999.5e3)
         return show_amount(us / 1e3, "ms");
-    if (us < 60e6)
+    if (us < 60e6 && fmod(us, 1e6) != 0)
         return show_amount(us / 1e6, "s");
 
     struct shown shown;
     uint64_t seconds = us < 1e18 ? (uint64_t)(us / 1e6) : 0, minutes = seconds / 60, hours = minutes / 60;
-    if (hours == 0)
+    if (minutes == 0)
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64 " s", seconds);
+    else if (hours == 0)
         snprintf(shown.text, sizeof shown.text, "%" PRIu64 "m %02" PRIu64 "s", minutes, seconds % 60);
     else if (hours < 24)
         snprintf(shown.text, sizeof shown.text, "%" PRIu64 "h %02" PRIu64 "m", hours, minutes % 60);
     else
         snprintf(shown.text, sizeof shown.text, "%" PRIu64 "d %" PRIu64 "h", hours / 24, hours % 24);
     return shown;
+}
+
+struct shown show_percentile(const struct gpujob_value *totals, const char *key)
+{
+    bool any_succeeded = value_uint(totals, "count") > value_uint(totals, "failed");
+    return any_succeeded ? show_duration(value_number(totals, key)) : (struct shown){"-"};
 }
 
 struct shown show_percent(double part)

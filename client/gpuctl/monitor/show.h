@@ -14,6 +14,9 @@ struct shown show_duration(double us);  /* 12.3 us, 4.56 ms, 3h 12m */
 struct shown show_percent(double part); /* 0.5 is 50% */
 struct shown show_user(uint64_t uid);   /* the name, else the number */
 
+/* The duration under `key` in an op's or a group's totals; "-" if none of its jobs succeeded. */
+struct shown show_percentile(const struct gpujob_value *totals, const char *key);
+
 /* The number under `key`, or 0. */
 static inline double value_number(const struct gpujob_value *map, const char *key)
 {

@@ -10,8 +10,8 @@ static void add_group(struct table *table, const struct gpujob_value *group)
     table_add(table, "%s", gpujob_value_get(group, "uid") ? show_user(value_uint(group, "uid")).text : "-");
     table_add(table, "%s", show_count(value_number(group, "count")).text);
     table_add(table, "%s", show_count(value_number(group, "failed")).text);
-    table_add(table, "%s", show_duration(value_number(group, "p50_us")).text);
-    table_add(table, "%s", show_duration(value_number(group, "p99_us")).text);
+    table_add(table, "%s", show_percentile(group, "p50_us").text);
+    table_add(table, "%s", show_percentile(group, "p99_us").text);
     table_add(table, "%s", show_duration(busy_us).text);
     table_add(table, "%s", show_bytes(bytes).text);
     if (bytes > 0 && busy_us > 0)

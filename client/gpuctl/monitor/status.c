@@ -3,14 +3,29 @@
 
 enum { FLAG_JSON, FLAG_PROMETHEUS };
 
-enum { CLIENTS_SHOWN = 8 };
+enum { CLIENTS_SHOWN = 8, ANSWER_TIMEOUT_MS = 30000 };
+
+/* With a timeout, so that a daemon that is stuck does not collect a process from every scrape. */
+static int ask_status(const struct invocation *call, struct gpujob_reply **reply)
+{
+    struct gpujob *gpu;
+    struct gpujob_error cause;
+    int failure = connect_daemon(call, GPUJOB_NO_START, &gpu);
+    if (failure)
+        return failure;
+    gpujob_set_timeout(gpu, ANSWER_TIMEOUT_MS);
+    if (gpujob_call(gpu, "status", NULL, reply, &cause))
+        failure = report_daemon_error(NULL, &cause);
+    gpujob_close(gpu);
+    return failure;
+}
 
 static int run_status(const struct invocation *call)
 {
     if (call->values[FLAG_JSON] && call->values[FLAG_PROMETHEUS])
         return fail(EXIT_USAGE, "give --json or --prometheus, not both");
     struct gpujob_reply *reply;
-    int failure = call_daemon(call, GPUJOB_NO_START, "status", NULL, &reply);
+    int failure = ask_status(call, &reply);
     if (failure)
         return failure;
 
