@@ -1,0 +1,50 @@
+/* Lets a test steer a running job by its label, so that races can be staged without sleeps:
+ *   "hold PATH"  waits until the test has opened and closed that FIFO
+ *   "fault"      loses the device: by a real illegal access on CUDA, and by saying so on the CPU */
+#include "daemon/jobs/job.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#ifdef GPUJOB_HAVE_CUDA
+#include "daemon/device/cuda.h"
+#include "daemon/device/cuda_copy_kernel.h"
+#endif
+
+void __real_work_execute(struct work *work, struct stream *stream);
+void __wrap_work_execute(struct work *work, struct stream *stream);
+
+static void hold(const char *fifo)
+{
+    char byte;
+    int fd = open(fifo, O_RDONLY | O_CLOEXEC);
+    while (read(fd, &byte, 1) > 0)
+        continue;
+    close(fd);
+}
+
+static void execute_with_fault(struct work *work, struct stream *stream)
+{
+#ifdef GPUJOB_HAVE_CUDA
+    if (stream->device->target.backend == BACKEND_CUDA) {
+        cuda_enter(stream->device);
+        copy_kernel_launch((void *)16, (void *)32, 16, cuda_stream_of(stream)->handle);
+        __real_work_execute(work, stream);
+        return;
+    }
+#endif
+    (void)stream;
+    work->started_ns = clock_ns();
+    error_format(&work->error, ERR_DEVICE_LOST, "a test asked for it");
+}
+
+void __wrap_work_execute(struct work *work, struct stream *stream)
+{
+    const char *label = container_of(work, struct job, work)->label;
+    if (label && strncmp(label, "hold ", strlen("hold ")) == 0)
+        hold(label + strlen("hold "));
+    if (label && strcmp(label, "fault") == 0)
+        execute_with_fault(work, stream);
+    else
+        __real_work_execute(work, stream);
+}
