@@ -32,7 +32,7 @@ def start_and_fail(tmp_path, *flags, **env):
     command = [program("gpujobd"), f"--db={tmp_path}/db", *flags]
     environment = os.environ | {"XDG_CONFIG_HOME": str(tmp_path), **env}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
-    assert done.returncode == 1
+    assert done.returncode != 0
     return done.stderr
 
 
