@@ -154,7 +154,7 @@ int convert_for_format(struct writing *writing, void **converted)
         note(writing->notes, "only the first of %" PRIu64 " pages kept; TIFF and .npy hold them all",
              c.from.pages);
     if (c.from.dtype != c.to.dtype || c.from.channels != c.to.channels || c.divide_by_alpha) {
-        *converted = malloc(image_page_bytes(&c.to));
+        *converted = allocate_bulk(image_page_bytes(&c.to));
         if (!*converted)
             return out_of_memory(writing->err);
         convert_pixels(&c, writing->samples, *converted);

@@ -141,7 +141,7 @@ static int decompress(struct reading *reading, const struct headers *headers, ui
 static int decompress_cmyk(struct reading *reading, const struct headers *headers, uint8_t *rgb)
 {
     size_t pixels = headers->image.width * headers->image.height;
-    uint8_t *inks = malloc(pixels * 4);
+    uint8_t *inks = allocate_bulk(pixels * 4);
     int code = inks ? decompress(reading, headers, inks) : out_of_memory(reading->err);
     for (size_t i = 0; i < pixels && code == 0; i++)
         for (size_t k = 0; k < 3; k++)

@@ -73,7 +73,7 @@ static bool join_data(const struct decoder *decoder, uint8_t *joined)
 static bool decode_plain(const struct decoder *decoder, const struct image *image, uint8_t *samples)
 {
     size_t row_bytes = image_row_bytes(image), filtered_bytes = image->height * (row_bytes + 1);
-    uint8_t *joined = malloc(decoder->chunks.data_bytes), *filtered = malloc(filtered_bytes);
+    uint8_t *joined = allocate_bulk(decoder->chunks.data_bytes), *filtered = allocate_bulk(filtered_bytes);
     uint8_t *zeros = calloc(row_bytes, 1);
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
     bool good = joined && filtered && zeros && inflater && join_data(decoder, joined) &&

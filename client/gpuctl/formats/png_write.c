@@ -7,7 +7,8 @@
 enum {
     COMPRESSION_LEVEL = 1,
     CHUNK_BYTES = 1 << 20,
-    BAND_ROWS = 16, /* rows that share one choice of filter */
+    TRIAL_BANDS = 4,
+    TRIAL_BYTES = 32 << 10, /* of each band */
 };
 
 static void store_be32(uint8_t *bytes, uint32_t value)
@@ -34,7 +35,7 @@ static uint8_t *deflate_bytes(const void *data, size_t size, size_t reserved, si
     if (!deflater)
         return NULL;
     size_t bound = libdeflate_zlib_compress_bound(deflater, size);
-    uint8_t *stream = malloc(reserved + bound);
+    uint8_t *stream = allocate_bulk(reserved + bound);
     if (stream) {
         memset(stream, 0, reserved);
         *total = reserved + libdeflate_zlib_compress(deflater, data, size, stream + reserved, bound);
@@ -67,51 +68,55 @@ static int write_profile(struct writing *writing)
     return code;
 }
 
-/* The filter that leaves the smallest residues. `trial` has room for a filtered row. */
-static enum row_filter best_filter(uint8_t *trial, const uint8_t *row, const uint8_t *above, size_t size,
-                                   size_t pixel_size)
+/* `spare` has room for two rows. */
+static void filter_rows(const struct writing *writing, enum row_filter filter, size_t first, size_t count,
+                        uint8_t *filtered, uint8_t *spare)
 {
+    size_t size = image_row_bytes(&writing->image);
+    const uint8_t *above = memset(spare + size, 0, size);
+    for (size_t y = first ? first - 1 : 0, turn = 0; y < first + count; y++, turn ^= 1) {
+        const uint8_t *row = (const uint8_t *)writing->samples + y * size;
+        if (writing->image.dtype == DTYPE_U16) {
+            swap_bytes(spare + turn * size, row, size / 2, 2);
+            row = spare + turn * size;
+        }
+        if (y >= first)
+            filter_row(filtered + (y - first) * (size + 1), filter, row, above, size,
+                       image_pixel_bytes(&writing->image));
+        above = row;
+    }
+}
+
+/* Compresses a few bands with each filter. The usual sum of residues misjudges drawings and smooth pictures.
+ */
+static enum row_filter best_filter(const struct writing *writing, uint8_t *filtered, uint8_t *spare)
+{
+    size_t height = writing->image.height, size = image_row_bytes(&writing->image) + 1;
+    size_t bands = height < TRIAL_BANDS ? height : TRIAL_BANDS, spacing = height / bands;
+    size_t rows = TRIAL_BYTES / size + 1 < spacing ? TRIAL_BYTES / size + 1 : spacing;
+    size_t least = SIZE_MAX;
     enum row_filter best = FILTER_UP;
-    uint64_t least = UINT64_MAX;
-    for (enum row_filter filter = FILTER_SUB; filter < FILTER_COUNT; filter++) {
-        filter_row(trial, filter, row, above, size, pixel_size);
-        uint64_t cost = 0;
-        for (size_t i = 1; i <= size; i++)
-            cost += abs((int8_t)trial[i]);
-        if (cost < least) {
-            least = cost;
+    for (enum row_filter filter = FILTER_NONE; filter < FILTER_COUNT; filter++) {
+        for (size_t band = 0; band < bands; band++)
+            filter_rows(writing, filter, band * spacing + (spacing - rows) / 2, rows,
+                        filtered + band * rows * size, spare);
+        size_t compressed = SIZE_MAX;
+        free(deflate_bytes(filtered, bands * rows * size, 0, &compressed));
+        if (compressed < least) {
+            least = compressed;
             best = filter;
         }
     }
     return best;
 }
 
-/* `spare` holds two rows of zeros: the row above the first, and then rows in PNG's byte order. */
-static void filter_rows(const struct writing *writing, uint8_t *filtered, uint8_t *spare)
-{
-    const struct image *image = &writing->image;
-    size_t size = image_row_bytes(image), pixel_size = image_pixel_bytes(image);
-    const uint8_t *above = spare + size;
-    enum row_filter filter = FILTER_SUB;
-    for (size_t y = 0; y < image->height; y++, filtered += size + 1) {
-        const uint8_t *row = (const uint8_t *)writing->samples + y * size;
-        if (image->dtype == DTYPE_U16) {
-            swap_bytes(spare + y % 2 * size, row, size / 2, 2);
-            row = spare + y % 2 * size;
-        }
-        if (y % BAND_ROWS == 1)
-            filter = best_filter(filtered, row, above, size, pixel_size);
-        filter_row(filtered, filter, row, above, size, pixel_size);
-        above = row;
-    }
-}
-
 static int write_samples(struct writing *writing)
 {
     size_t row_bytes = image_row_bytes(&writing->image), size = writing->image.height * (row_bytes + 1);
-    uint8_t *filtered = malloc(size), *spare = calloc(2, row_bytes), *stream = NULL;
+    uint8_t *filtered = allocate_bulk(size), *spare = malloc(2 * row_bytes), *stream = NULL;
     if (filtered && spare) {
-        filter_rows(writing, filtered, spare);
+        filter_rows(writing, best_filter(writing, filtered, spare), 0, writing->image.height, filtered,
+                    spare);
         stream = deflate_bytes(filtered, size, 0, &size);
     }
     free(spare);

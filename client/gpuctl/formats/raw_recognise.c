@@ -31,11 +31,13 @@ enum {
     LONG_RUN = 40 * PERIOD, /* bytes of a patch */
     SHORT_RUN = 8 * PERIOD, /* enough to rule out most widths */
     SHORTEST_SIDE = 16,
-    LONGEST_ASPECT = 64,
+    LONGEST_ASPECT = 16,
     SHEAR = 4, /* pixels to either side of a width, where the rows must match worse */
 };
 
-#define UNEVEN 1.4       /* the factor by which samples in the same role may differ */
+#define GOLDEN_STEP 0.6180339887498949
+#define UNEVEN 1.3 /* factors by which samples in the same role may differ */
+#define VERY_UNEVEN 2.5
 #define CLEARLY 0.9      /* a difference this much smaller is clearly better */
 #define PICTURE_LIKE 0.6 /* neighbours' differences over those of distant pixels, at most */
 
@@ -45,21 +47,29 @@ struct picture {
     const struct pixel_format *format;
 };
 
-static inline double sample_at(const struct picture *picture, size_t offset)
+/* Adds the differences between two runs' samples to `sums`, which has a place for each in a short run. */
+static void add_differences(const struct pixel_format *format, const uint8_t *a, const uint8_t *b,
+                            float *restrict sums)
 {
-    const uint8_t *bytes = picture->data + offset;
-    if (picture->format->dtype == DTYPE_U8)
-        return *bytes;
-    if (picture->format->dtype == DTYPE_U16)
-        return picture->format->big_endian ? load_be16(bytes) : (uint32_t)bytes[1] << 8 | bytes[0];
-    double value = sample_value(bytes, 0, DTYPE_F32);
-    return isfinite(value) ? value : 0;
+    if (format->dtype == DTYPE_U8) {
+        for (size_t i = 0; i < SHORT_RUN; i++)
+            sums[i] += (float)abs(a[i] - b[i]);
+    } else if (format->dtype == DTYPE_U16) {
+        int first = format->big_endian ? 256 : 1, second = format->big_endian ? 1 : 256;
+        for (size_t i = 0; i < SHORT_RUN / 2; i++)
+            sums[i] += (float)abs((a[2 * i] - b[2 * i]) * first + (a[2 * i + 1] - b[2 * i + 1]) * second);
+    } else {
+        for (size_t i = 0; i < SHORT_RUN / sizeof(float); i++) {
+            double step = fabs(sample_value(a, i, DTYPE_F32) - sample_value(b, i, DTYPE_F32));
+            sums[i] += step < 1e30 ? (float)step : 0;
+        }
+    }
 }
 
 /* Patches are spread by the golden ratio, so that they fall in step with no row length. */
 static size_t patch_start(const struct picture *picture, int patch)
 {
-    double turns = (patch + 1) * 0.6180339887498949;
+    double turns = (patch + 1) * GOLDEN_STEP;
     return (size_t)((turns - floor(turns)) * (double)picture->size) / PERIOD * PERIOD;
 }
 
@@ -68,19 +78,19 @@ static size_t patch_start(const struct picture *picture, int patch)
 static double differences(const struct picture *picture, size_t lag, size_t run, double by_place[PERIOD])
 {
     size_t step = dtype_size(picture->format->dtype);
-    double total = 0;
-    memset(by_place, 0, PERIOD * sizeof *by_place);
+    float sums[SHORT_RUN] = {0};
     for (int patch = 0; patch < PATCHES; patch++) {
         size_t first = patch_start(picture, patch), second = (first + lag) % picture->size;
-        if (first + run > picture->size || second + run > picture->size)
-            continue;
-        for (size_t i = 0; i < run; i += PERIOD)
-            for (size_t place = 0; place < PERIOD; place += step)
-                by_place[place] +=
-                    fabs(sample_at(picture, first + i + place) - sample_at(picture, second + i + place));
+        for (size_t i = 0; i < run && first + run <= picture->size && second + run <= picture->size;
+             i += SHORT_RUN)
+            add_differences(picture->format, picture->data + first + i, picture->data + second + i, sums);
     }
-    for (int place = 0; place < PERIOD; place++)
-        total += by_place[place];
+    double total = 0;
+    memset(by_place, 0, PERIOD * sizeof *by_place);
+    for (size_t i = 0; i < SHORT_RUN / step; i++) {
+        by_place[i * step % PERIOD] += sums[i];
+        total += sums[i];
+    }
     return total;
 }
 
@@ -90,23 +100,28 @@ static double difference(const struct picture *picture, size_t pixels_apart, siz
     return differences(picture, pixels_apart * pixel_size(picture->format), run, by_place);
 }
 
-/* How a difference compares with that of unrelated pixels. 1 for a blank picture, as for noise. */
+/* How a difference compares with that of unrelated pixels. Those lie at the next two patches, whose pages are
+ * touched anyway. 1 for a blank picture, as for noise. */
 static double roughness(const struct picture *picture, size_t pixels_apart)
 {
     double pixels = (double)picture->size / (double)pixel_size(picture->format);
-    double distant = difference(picture, (size_t)(pixels * 0.2928932), LONG_RUN) +
-                     difference(picture, (size_t)(pixels * 0.4142136), LONG_RUN);
+    double distant = difference(picture, (size_t)(pixels * GOLDEN_STEP), LONG_RUN) +
+                     difference(picture, (size_t)(pixels * (2 * GOLDEN_STEP - 1)), LONG_RUN);
     return distant > 0 ? 2 * difference(picture, pixels_apart, LONG_RUN) / distant : 1;
 }
 
-/* Whether places a pixel apart differ alike at this lag. */
+/* Whether places a pixel apart differ alike at this lag. Enlarging and block codecs leave patterns of two and
+ * four pixels but hardly of three, so places four bytes apart are held to more. */
 static bool repeats_by_pixel(const struct picture *picture, size_t lag)
 {
+    size_t pixel = pixel_size(picture->format);
     double by_place[PERIOD];
     double slack = differences(picture, lag, LONG_RUN, by_place) / PERIOD / 20;
-    for (size_t place = 0; place < PERIOD; place++)
-        if (by_place[place] > UNEVEN * by_place[(place + pixel_size(picture->format)) % PERIOD] + slack)
+    for (size_t place = 0; place < PERIOD; place++) {
+        if (by_place[place] > VERY_UNEVEN * by_place[(place + pixel) % PERIOD] + slack ||
+            (pixel % 3 != 0 && by_place[place] > UNEVEN * by_place[(place + 4) % PERIOD] + slack))
             return false;
+    }
     return true;
 }
 

@@ -193,7 +193,7 @@ int reading_allocate_image(struct reading *reading, const struct image *image, i
         return reading_allocate(reading, &type);
     reading->stored = *image;
     reading->orientation = orientation;
-    reading->canvas = malloc(image_page_bytes(image));
+    reading->canvas = allocate_bulk(image_page_bytes(image));
     return reading->canvas ? 0 : out_of_memory(reading->err);
 }
 

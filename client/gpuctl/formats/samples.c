@@ -1,6 +1,19 @@
 #include "client/gpuctl/formats/samples.h"
 
 #include <math.h>
+#include <sys/mman.h>
+
+void *allocate_bulk(size_t size)
+{
+    enum { HUGE_PAGE = 2 << 20 };
+    if (size < 2 * HUGE_PAGE)
+        return malloc(size);
+    size_t whole_pages = (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    void *memory = aligned_alloc(HUGE_PAGE, whole_pages);
+    if (memory)
+        madvise(memory, whole_pages, MADV_HUGEPAGE);
+    return memory;
+}
 
 #define SWAP_EACH(bits)                                                                                      \
     for (size_t i = 0; i < count; i++) {                                                                     \

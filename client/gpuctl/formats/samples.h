@@ -3,6 +3,9 @@
 
 #include "client/gpuctl/formats/codec.h"
 
+/* malloc for memory that may be as large as a picture, which it asks to have in huge pages. */
+void *allocate_bulk(size_t size);
+
 /* Reverses the bytes of each of `count` samples. `to` may be `from`. */
 void swap_bytes(void *to, const void *from, size_t count, size_t sample_size);
 

@@ -54,7 +54,7 @@ static int decode_upright(struct tiff_file *file, void *samples, struct error *e
     int code = tiff_page_describe(file, &page, err);
     if (code || page.orientation == ORIENTATION_TOPLEFT)
         return code ? code : tiff_page_decode(file, &page, samples, err);
-    void *stored = malloc(image_page_bytes(&page.image));
+    void *stored = allocate_bulk(image_page_bytes(&page.image));
     code = stored ? tiff_page_decode(file, &page, stored, err) : out_of_memory(err);
     if (code == 0)
         copy_upright(samples, stored, &page.image, page.orientation);
