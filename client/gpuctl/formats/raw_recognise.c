@@ -45,19 +45,28 @@ struct picture {
     const uint8_t *data;
     size_t size;
     const struct pixel_format *format;
+    float cap; /* on each difference, unless 0 */
 };
 
+static inline float at_most(float value, float cap)
+{
+    return value < cap ? value : cap;
+}
+
 /* Adds the differences between two runs' samples to `sums`, which has a place for each in a short run. */
-static void add_differences(const struct pixel_format *format, const uint8_t *a, const uint8_t *b,
+static void add_differences(const struct picture *picture, const uint8_t *a, const uint8_t *b,
                             float *restrict sums)
 {
+    const struct pixel_format *format = picture->format;
+    float cap = picture->cap > 0 ? picture->cap : INFINITY;
     if (format->dtype == DTYPE_U8) {
         for (size_t i = 0; i < SHORT_RUN; i++)
-            sums[i] += (float)abs(a[i] - b[i]);
+            sums[i] += at_most((float)abs(a[i] - b[i]), cap);
     } else if (format->dtype == DTYPE_U16) {
         int first = format->big_endian ? 256 : 1, second = format->big_endian ? 1 : 256;
         for (size_t i = 0; i < SHORT_RUN / 2; i++)
-            sums[i] += (float)abs((a[2 * i] - b[2 * i]) * first + (a[2 * i + 1] - b[2 * i + 1]) * second);
+            sums[i] += at_most(
+                (float)abs((a[2 * i] - b[2 * i]) * first + (a[2 * i + 1] - b[2 * i + 1]) * second), cap);
     } else {
         for (size_t i = 0; i < SHORT_RUN / sizeof(float); i++) {
             double step = fabs(sample_value(a, i, DTYPE_F32) - sample_value(b, i, DTYPE_F32));
@@ -83,7 +92,7 @@ static double differences(const struct picture *picture, size_t lag, size_t run,
         size_t first = patch_start(picture, patch), second = (first + lag) % picture->size;
         for (size_t i = 0; i < run && first + run <= picture->size && second + run <= picture->size;
              i += SHORT_RUN)
-            add_differences(picture->format, picture->data + first + i, picture->data + second + i, sums);
+            add_differences(picture, picture->data + first + i, picture->data + second + i, sums);
     }
     double total = 0;
     memset(by_place, 0, PERIOD * sizeof *by_place);
@@ -116,7 +125,12 @@ static bool repeats_by_pixel(const struct picture *picture, size_t lag)
 {
     size_t pixel = pixel_size(picture->format);
     double by_place[PERIOD];
-    double slack = differences(picture, lag, LONG_RUN, by_place) / PERIOD / 20;
+    /* An edge, above all where rows join, can fall on the same place every time and must not outweigh the
+     * rest. */
+    struct picture capped = *picture;
+    size_t samples = PATCHES * LONG_RUN / dtype_size(picture->format->dtype);
+    capped.cap = (float)(4 * differences(picture, lag, LONG_RUN, by_place) / (double)samples);
+    double slack = differences(&capped, lag, LONG_RUN, by_place) / PERIOD / 20;
     for (size_t place = 0; place < PERIOD; place++) {
         if (by_place[place] > VERY_UNEVEN * by_place[(place + pixel) % PERIOD] + slack ||
             (pixel % 3 != 0 && by_place[place] > UNEVEN * by_place[(place + 4) % PERIOD] + slack))
@@ -162,7 +176,8 @@ static const struct pixel_format *recognise_pixel(struct picture picture)
         if (by_size[i] == RGBA && holds_floats(&picture))
             return &pixel_formats[GRAYF32LE];
         if (by_size[i] == GRAY16LE && picture.size % 2 == 0) {
-            struct picture swapped = {picture.data, picture.size, &pixel_formats[GRAY16BE]};
+            struct picture swapped = {
+                .data = picture.data, .size = picture.size, .format = &pixel_formats[GRAY16BE]};
             if (roughness(&swapped, 1) < CLEARLY * roughness(&picture, 1))
                 picture = swapped;
         }
@@ -266,7 +281,7 @@ bool raw_recognise(const uint8_t *data, size_t size, const struct pixel_format *
                    struct frame_layout layouts[MAX_RAW_CHOICES], int *count)
 {
     struct ranking ranking = {.layouts = layouts};
-    struct picture picture = {data, size, format};
+    struct picture picture = {.data = data, .size = size, .format = format};
     if (!format)
         picture.format = recognise_pixel(picture);
     bool clear = false;

@@ -1,4 +1,5 @@
 /* Which columns to read. */
+#include "client/gpuctl/formats/text/cells.h"
 #include "client/gpuctl/formats/text/decimal.h"
 #include "client/gpuctl/formats/text/encoding.h"
 #include "client/gpuctl/formats/text/table.h"

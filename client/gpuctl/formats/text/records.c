@@ -1,44 +1,6 @@
 #include "client/gpuctl/formats/text/records.h"
 
-#include <strings.h>
-
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
-struct text text_trim(struct text text)
-{
-    static const char no_break_space[] = "\u00a0";
-    for (size_t size = SIZE_MAX; size != text.size && text.size > 0;) {
-        size = text.size;
-        size_t front = is_blank(text.data[0])                                   ? 1
-                       : size >= 2 && memcmp(text.data, no_break_space, 2) == 0 ? 2
-                                                                                : 0;
-        text = (struct text){text.data + front, size - front};
-        if (text.size >= 1 && is_blank(text.data[text.size - 1]))
-            text.size -= 1;
-        else if (text.size >= 2 && memcmp(text.data + text.size - 2, no_break_space, 2) == 0)
-            text.size -= 2;
-    }
-    return text;
-}
-
-bool cell_is_missing(struct text cell)
-{
-    static const char *const spellings[] = {"", "NA", "N/A", "#N/A", "<NA>", "NULL"};
-    for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++)
-        if (cell.size == strlen(spellings[i]) && strncasecmp(cell.data, spellings[i], cell.size) == 0)
-            return true;
-    return false;
-}
-
-bool cell_is_spreadsheet_error(struct text cell)
-{
-    return cell.size > 3 && cell.data[0] == '#' && cell.data[1] >= 'A' && cell.data[1] <= 'Z' &&
-           (cell.data[cell.size - 1] == '!' || cell.data[cell.size - 1] == '?') &&
-           !memchr(cell.data, ' ', cell.size);
-}
+#include "client/gpuctl/formats/text/cells.h"
 
 size_t count_line_ends(const char *at, const char *end)
 {

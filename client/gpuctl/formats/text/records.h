@@ -39,11 +39,3 @@ static inline const char *skip_line_end(const char *at, const char *end)
 
 /* LF, CRLF and CR count as one each. */
 size_t count_line_ends(const char *at, const char *end);
-
-/* Empty, NA, or another way to say so. */
-bool cell_is_missing(struct text cell);
-
-/* Such as #DIV/0! */
-bool cell_is_spreadsheet_error(struct text cell);
-
-struct text text_trim(struct text text);

@@ -1,5 +1,6 @@
 #include "client/gpuctl/formats/text/rows.h"
 
+#include "client/gpuctl/formats/text/cells.h"
 #include "client/gpuctl/formats/text/decimal.h"
 
 #include <math.h>

@@ -6,6 +6,7 @@
 struct column {
     struct text name;       /* empty without a header */
     size_t numbers, others; /* cells in the surveyed rows; missing ones are neither */
+    size_t with_digits;     /* of the others: dates, say */
     bool numeric;
 };
 
