@@ -82,6 +82,10 @@ void reading_in_place(struct reading *reading, const struct array_type *type, si
 
 int reading_check_pixels(struct reading *reading, const struct image *image);
 
+/* Refuses an image that its compression could not have made so small, before memory is spent on it. */
+int too_few_bytes(struct error *err, enum file_format format, size_t bytes, const struct image *image);
+enum { DEFLATE_BEST_RATIO = 1032 };
+
 /* Appends to the origin's colour profile. */
 int reading_keep_profile(struct reading *reading, const void *profile, size_t size);
 

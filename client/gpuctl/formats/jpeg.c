@@ -87,9 +87,7 @@ static int check_headers(struct reading *reading, const struct headers *headers)
     /* A Huffman code spends at least a bit on each block of 64 pixels. */
     size_t scan_bytes = reading->size - headers->scan_offset;
     if (!headers->arithmetic && image->width * image->height / 64 / 8 > scan_bytes)
-        return bad_file(reading->err,
-                        "the JPEG file is truncated: %zu bytes cannot hold %" PRIu64 "x%" PRIu64 " pixels",
-                        scan_bytes, image->width, image->height);
+        return too_few_bytes(reading->err, FORMAT_JPEG, scan_bytes, image);
     return 0;
 }
 

@@ -9,7 +9,6 @@
 enum {
     SIGNATURE_SIZE = 8,
     CHUNK_OVERHEAD = 12, /* length, name, checksum */
-    DEFLATE_BEST_RATIO = 1032,
 };
 
 /* What a walk over the chunks finds, wherever they lie. */
@@ -136,9 +135,7 @@ static int decode(struct decoder *decoder)
     if (code)
         return code;
     if (decoder->chunks.data_bytes <= image.height * png_get_rowbytes(png, info) / DEFLATE_BEST_RATIO)
-        return bad_file(reading->err,
-                        "the PNG file is truncated: %zu bytes cannot hold %" PRIu64 "x%" PRIu64 " pixels",
-                        decoder->chunks.data_bytes, image.width, image.height);
+        return too_few_bytes(reading->err, FORMAT_PNG, decoder->chunks.data_bytes, &image);
 
     png_charp name;
     png_bytep profile;

@@ -62,16 +62,52 @@ static int choose_colours(TIFF *tiff, struct tiff_page *page, struct error *err)
     return 0;
 }
 
+static uint32_t count_blocks(TIFF *tiff)
+{
+return TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+}
+
 static int check_extents(struct tiff_file *file, struct error *err)
 {
     TIFF *tiff = file->tiff;
-    uint32_t blocks = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+    uint32_t blocks = count_blocks(tiff);
     for (uint32_t i = 0; i < blocks; i++) {
         uint64_t offset = TIFFGetStrileOffset(tiff, i), size = TIFFGetStrileByteCount(tiff, i);
         if (size == 0 || offset > file->size || size > file->size - offset)
             return bad_file(err, "the TIFF file is truncated: %s %" PRIu32 " of %" PRIu32 " is missing",
                             TIFFIsTiled(tiff) ? "tile" : "strip", i + 1, blocks);
     }
+    return 0;
+}
+
+/* The most bytes of samples that a byte of the file can stand for; 0 if there is no such bound. */
+static unsigned best_ratio(uint16_t compression)
+{
+    switch (compression) {
+    case COMPRESSION_NONE:
+        return 1;
+    case COMPRESSION_PACKBITS:
+        return 64;
+    case COMPRESSION_DEFLATE:
+    case COMPRESSION_ADOBE_DEFLATE:
+        return DEFLATE_BEST_RATIO;
+    case COMPRESSION_LZW:
+        return 4096;
+    default:
+        return 0;
+    }
+}
+
+int tiff_page_check_plausible(struct tiff_file *file, const struct tiff_page *page, struct error *err)
+{
+    TIFF *tiff = file->tiff;
+    uint32_t blocks = count_blocks(tiff);
+    double present = 0, ratio = best_ratio(page->compression);
+    for (uint32_t i = 0; i < blocks; i++)
+        present += (double)TIFFGetStrileByteCount(tiff, i);
+    /* One channel only, as the others may be subsampled. */
+    if (ratio > 0 && present * ratio * 8 < (double)page->stored.width * (double)page->stored.height * page->bits)
+        return too_few_bytes(err, FORMAT_TIFF, (size_t)present, &page->stored);
     return 0;
 }
 

@@ -12,8 +12,9 @@ struct tiff_page {
     unsigned full_scale; /* 0 if it is the dtype's */
 };
 
-/* Both work on libtiff's current directory. */
+/* These work on libtiff's current directory. */
 int tiff_page_describe(struct tiff_file *file, struct tiff_page *page, struct error *err);
+int tiff_page_check_plausible(struct tiff_file *file, const struct tiff_page *page, struct error *err);
 int tiff_page_decode(struct tiff_file *file, const struct tiff_page *page, void *samples, struct error *err);
 
 int tiff_corrupt(const struct tiff_file *file, struct error *err);

@@ -1,0 +1,149 @@
+"""Reading images that other programs wrote."""
+
+import io
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from support.pictures import photo, read_picture, write_picture
+
+tifffile = pytest.importorskip("tifffile")
+
+DTYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.webp", "a.tif"])
+def test_orientation(files, name, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    write_picture(name, photo(70, 67), exif=exif)
+    write_picture("plain" + name, photo(70, 67))
+    expected = Image.fromarray(read_picture("plain" + name))
+    expected.getexif()[0x0112] = orientation
+    files.check(name, np.asarray(ImageOps.exif_transpose(expected)))
+
+
+@pytest.mark.parametrize("name", ["A.PNG", "a.jpg", "a.raw", "a.csv", "a"])
+def test_content_comes_before_the_name(files, noise, name):
+    files.check(name, write_picture(name, noise((5, 7, 3)), format="PNG"))
+
+
+@pytest.mark.parametrize(("kind", "named"), [("GIF", "a GIF image"), ("BMP", "a BMP image"), ("PDF", "a PDF")])
+def test_other_formats_are_refused_by_name(files, kind, named):
+    write_picture("a.png", photo(16, 16), format=kind)
+    assert named in files.error("a.png")
+
+
+@pytest.mark.parametrize("layout", [{}, {"tile": (16, 32)}, {"byteorder": ">", "compression": "zlib", "bigtiff": True}])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_tiff_dtypes(files, noise, dtype, layout):
+    pixels = noise((21, 37, 3), dtype)
+    tifffile.imwrite("a.tif", pixels, photometric="rgb", **layout)
+    files.check("a.tif", pixels)
+
+
+def test_tiff_planes_halves_and_bands(files, noise):
+    planes = noise((6, 21, 37), "f2")
+    tifffile.imwrite("a.tif", planes, photometric="minisblack", planarconfig="separate", rowsperstrip=4)
+    files.check("a.tif", np.moveaxis(planes, 0, -1).astype("f4"))
+
+
+@pytest.mark.parametrize(("bits", "scale"), [(2, 85), (4, 17), (6, 1), (10, 1), (14, 1)])
+def test_tiff_packed_bits(files, noise, bits, scale):
+    pytest.importorskip("imagecodecs")
+    pixels = (noise((9, 11), "u2") >> (16 - bits)).astype("u1" if bits <= 8 else "u2")
+    tifffile.imwrite("a.tif", pixels, bitspersample=bits)
+    files.check("a.tif", pixels * scale)
+
+
+def test_tiff_with_zero_as_white(files, noise):
+    pixels = noise((9, 11), "u2")
+    tifffile.imwrite("a.tif", pixels, photometric="miniswhite")
+    files.check("a.tif", ~pixels)
+
+
+@pytest.mark.parametrize(("mode", "tolerance"), [("P", 0), ("CMYK", 1), ("YCbCr", 2)])
+def test_tiff_colour_spaces(files, mode, tolerance):
+    image = Image.fromarray(photo(40, 30)).convert(mode)
+    image.save("a.tif")
+    assert np.abs(files.read("a.tif").astype(int) - np.asarray(image.convert("RGB"))).max() <= tolerance
+
+
+def test_tiff_pages_are_a_batch_without_their_thumbnails(files, noise):
+    pages = noise((3, 8, 9))
+    with tifffile.TiffWriter("a.tif") as file:
+        for page in pages:
+            file.write(page)
+            file.write(page[::2, ::2], subfiletype=1)
+    files.check("a.tif", pages[..., None])
+    assert files.note == ""
+
+
+@pytest.mark.parametrize("name", ["a.webp", "a.png"])
+def test_animation_gives_its_first_frame(files, noise, name):
+    frames = noise((2, 8, 9, 3))
+    write_picture(name, frames[0], save_all=True, append_images=[Image.fromarray(frames[1])], lossless=True)
+    np.testing.assert_array_equal(files.read(name)[..., :3], frames[0])
+    assert "first frame" in files.note
+
+
+def test_jpeg_with_padding_between_segments(files):
+    write_picture("plain.jpg", photo(40, 30))
+    with open("plain.jpg", "rb") as file:
+        padded = file.read().replace(b"\xff\xdb", b"\0\0\0\xff\xdb", 1)
+    files.check(files.make("a.jpg", padded), read_picture("plain.jpg"))
+    assert "extraneous bytes" in files.note
+    assert "truncated" in files.error(files.make("cut.jpg", padded[:-40]))
+
+
+@pytest.mark.parametrize(
+    ("content", "expected", "dtype"),
+    [
+        (b"P1 # bits\n3 1 010", [[255, 0, 255]], "u1"),
+        (b"P4\n3 2\n\x40\xbf", [[255, 0, 255], [0, 255, 0]], "u1"),
+        (b"P2\r\n2#width\r\n1\r\n300\r\n7 # first\r\n300", [[7, 300]], "u2"),
+        (b"P5 2 1 15\n\x0a\x0d", [[10, 13]], "u1"),
+        (b"P5\r\n2 1\r\n255\r\n\x01\x02", [[1, 2]], "u1"),
+        (b"P6\n1 1\n1023\n\x03\xff\0\1\1\0", [[[1023, 1, 256]]], "u2"),
+        (b"P7\nWIDTH 2\nHEIGHT 1\nDEPTH 1\nMAXVAL 1\nTUPLTYPE BLACKANDWHITE\nENDHDR\n\0\1", [[0, 255]], "u1"),
+        (b"Pf\n1 2\n1.0\n" + struct.pack(">2f", 1.5, -2), [[-2], [1.5]], "f4"),
+    ],
+)
+def test_pnm(files, content, expected, dtype):
+    files.check(files.make("a.pnm", content), np.array(expected, dtype))
+    assert files.note == ""
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [*DTYPES, ">u2", ">i8", ">f4", "f2", ">f2", "?"])
+def test_npy(files, noise, dtype, order):
+    array = np.asarray(noise((3, 2, 4, 67), dtype.lstrip(">").replace("?", "i1")), dtype, order)
+    np.save("a.npy", array)
+    files.check("a.npy", array.astype(dtype.lstrip(">").replace("f2", "f4").replace("?", "u1")))
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3), (1,) * 8])
+def test_npy_versions_and_shapes(files, shape, version):
+    array, file = np.full(shape, 2.5), io.BytesIO()
+    np.lib.format.write_array(file, array, (version, 0))
+    files.check(files.make("a.npy", file.getvalue()), array)
+
+
+@pytest.mark.parametrize(
+    ("array", "named"),
+    [
+        (np.zeros(2, "c8"), "complex"),
+        (np.array(["a"]), "strings"),
+        (np.array([None]), "objects"),
+        (np.zeros(2, "M8[s]"), "dates"),
+        (np.zeros(2, "i4,f4"), "structured"),
+        (np.zeros((1,) * 9), "more than 8 axes"),
+    ],
+)
+def test_npy_that_cannot_be_read(files, array, named):
+    np.save("a.npy", array)
+    assert named in files.error("a.npy")

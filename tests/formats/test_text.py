@@ -1,0 +1,188 @@
+"""Text as people save it, and numbers as they are printed."""
+
+from decimal import Decimal, localcontext
+
+import numpy as np
+import pytest
+
+NAN = float("nan")
+CLEAN = "Date,Price\n2024-01-02,25.56\n2024-01-03,-1226\n2024-01-04,2500.125\n"
+ROWS = CLEAN.split("\n", 1)[1]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+QUOTED = "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines())
+
+SAME = {
+    "clean": CLEAN,
+    "no header": ROWS,
+    "no last line end": CLEAN.rstrip(),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 big-endian without a BOM": CLEAN.encode("utf-16-be"),
+    "Latin-1": ("Größe\n\n" + CLEAN).encode("latin-1"),
+    "titles": "Oil in 2024\nSource: a survey, revised\n\n" + CLEAN,
+    "padded title": "Oil prices,\n,\n" + CLEAN,
+    "details above": "Source,Survey\n" + CLEAN,
+    "comments": "# exported 2024-05-01, 3 rows\n" + CLEAN + "# end\n",
+    "header in a comment": "# " + CLEAN,
+    "units": "Date,Price\n,USD\n" + ROWS,
+    "blank lines": CLEAN.replace("\n", "\n \n") + ",\n",
+    "quotes": QUOTED,
+    "quoted line end and comma": CLEAN.replace("2024-01-03", '"a ""wet"" day,\n7"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "aligned": CLEAN.replace(",", " \t  ").replace("\n", " \n  "),
+    "padded": CLEAN.replace(",", " , "),
+    "trailing commas": CLEAN.replace("\n", ",\n"),
+    "decimal commas": EUROPEAN,
+    "quoted decimal commas": QUOTED.replace(".", ","),
+    "sep line": "sep=;\n" + EUROPEAN,
+    "thousands commas": QUOTED.replace("1226", "1,226").replace("2500", "2,500"),
+    "thousands points": EUROPEAN.replace("1226", "1.226").replace("2500", "2.500"),
+    "thousands spaces": EUROPEAN.replace("1226", "1\u00a0226").replace("2500", "2\u202f500"),
+    "apostrophes": CLEAN.replace("1226", "1'226"),
+    "minus sign and exponent": CLEAN.replace("-1226", "\u22121.226E+3"),
+    "dates with dots": EUROPEAN.replace("2024-01-", "31.12.20"),
+    "dates with words": CLEAN.replace("2024-01-", "5 Jan 20"),
+    "remarks on some rows": CLEAN.replace("Price", "Price,Remark").replace("25.56", "25.56,first"),
+    "total": CLEAN + "Total,1299.685\n",
+}
+
+
+@pytest.mark.parametrize("flags", [[], ["--column", "2"]])
+@pytest.mark.parametrize("name", SAME)
+def test_gives_the_clean_result(files, name, flags):
+    files.check(files.make("a.csv", SAME[name]), np.array([25.56, -1226, 2500.125]), *flags)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "expected"),
+    [
+        ("7", "", [7]),
+        ("5 2 2 7\n", "", [5, 2, 2, 7]),
+        ("9007199254740993\n-9223372036854775808\n", "", [2**53 + 1, -(2**63)]),
+        ("1\n18446744073709551615\n", "", np.uint64([1, 2**64 - 1])),
+        ("1\n2.0\n", "", [1.0, 2.0]),
+        ('x\nNA\n1\n""\nn/a\n-inf\nNaN\n#N/A\n', "", [NAN, 1, NAN, NAN, -np.inf, NAN, NAN]),
+        ("day,x\nmon,\ntue,2\nwed,\n", "", [NAN, 2, NAN]),
+        ("day,x\n" + "mon,\n" * 1500 + "tue,2\n", "", [NAN] * 1500 + [2]),
+        ("a,b,c\n1,2,3\n4,5,6\n", "--column c,1,A", [[3, 1, 1], [6, 4, 4]]),
+        ("x,X\n1,2\n", "--column X", [2]),
+        (",a\n0,1.5\n1,2.5\n", "--column a", [1.5, 2.5]),
+        ("# t v\n0 1.5\n1 2.5\n", "--column v", [1.5, 2.5]),
+        ("land,2019,2020\nx,1,2\ny,3,4\n", "--column 2020", [2, 4]),
+        ('"a,b",c\n1,2\n', "--column a,b", [1]),
+        ("id;Größe\n1;2\n".encode("latin-1"), "--column Größe", [2]),
+        ("P1\n1\n0\n", "", [1, 0]),
+        ("Price\n25,56\n26\n1,5\n", "--column Price", [25.56, 26, 1.5]),
+        ("x\n1.234\n5.678\n", "", [1.234, 5.678]),
+        ("d;x\n" + "a;1.000\n" * 1500 + "b;2,5\n", "", [1000] * 1500 + [2.5]),
+        ("v;x\n1.5;1,5\n2.5;2,5\n", "--column x", [1.5, 2.5]),
+        ('d,x\na,"12,34,567"\n', "", [1234567]),
+        ("1,5 2,5\n3,5 4,5\n", "--column 2", [2.5, 4.5]),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_values(files, text, flags, expected):
+    files.check(files.make("a.txt", text), np.array(expected), *flags.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "note"),
+    [
+        ("d;x\na;1,234\n", [1.234], "comma in '1,234' (line 2) taken as a decimal mark"),
+        ('d,x\na,"1,234"\n', [1234], "taken as a thousands separator"),
+        ("9007199254740993\n0.5\n", [2.0**53, 0.5], "rounds integers such as '9007199254740993'"),
+        ("Readings\nx\n1\n", [1], "line 1 taken as a title and line 2 as the header"),
+        ("d,x\na,1\nTotal,1\n", [1], "it is a total"),
+    ],
+)
+def test_assumptions_are_noted(files, text, expected, note):
+    files.check(files.make("a.csv", text), np.array(expected))
+    assert note in files.note
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "status", "cause"),
+    [
+        (CLEAN.replace("-1226", "oops"), "", 1, "line 3, column 2 'Price': 'oops'"),
+        (CLEAN.replace("25.56", "oops"), "", 1, "line 2, column 2 'Price': 'oops'"),
+        (ROWS.replace("25.56", "oops"), "", 1, "line 1, column 2: 'oops'"),
+        ("name,x\nann,oops\nbo,1\ncy,2\n", "", 1, "line 2, column 2 'x': 'oops'"),
+        ("x\nabout 3\n1\n2\n", "", 1, "line 2, column 1 'x': 'about 3'"),
+        ("x\noops\n1\n2\n", "--column x", 1, "line 2, column 1 'x': 'oops'"),
+        ("1\r\n\r\n2\r\n#DIV/0!\r\n", "", 1, "line 4, column 1: '#DIV/0!'"),
+        ("1\n2\n\x1b[2J\u009b\n", "", 1, "'\\x1b[2J\\xc2\\x9b'"),
+        (CLEAN, "--column Date", 1, "line 2, column 1 'Date': '2024-01-02'"),
+        (CLEAN.replace("2500", "2,500"), "", 1, "line 4 has 3 cells"),
+        (CLEAN + "2024-01", "", 1, "line 5 has 1 cell"),
+        (CLEAN.replace("2024-01-03", '"open'), "", 1, "line 3 opens a quote"),
+        (EUROPEAN.replace("2500,125", "2500.125"), "", 1, "has a decimal point, but earlier cells"),
+        ("d\tx\na\t1,234\n", "", 1, "could be a decimal mark or separate thousands"),
+        ("Date,Price\n", "", 1, "no column of plain numbers"),
+        ("id,x\n1,$5\n2,$6\n", "", 2, "2 columns are numeric (1 'id', 2 'x')"),
+        ("25,56\n26,1\n", "", 2, "If the commas are inside numbers"),
+        (CLEAN, "--column Cost", 2, "no column 'Cost'; the columns are 1 'Date', 2 'Price'"),
+        (ROWS, "--column 3", 2, "from 1 to 2"),
+        ("1,2\n3,4\n", "--column 3", 2, "from 1 to 2"),
+        ("x,x\n1,2\n", "--column x", 2, "2 columns are named 'x'"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_refusals_name_the_cause(files, text, flags, status, cause):
+    assert cause in files.error(files.make("a.csv", text), *flags.split(), status=status)
+
+
+@pytest.mark.parametrize("label", ["plain", '"' + "line\n7,8\n" * 9 + '"'], ids=["plain", "quoted line ends"])
+def test_large_file_on_threads(files, label):
+    count = (5 << 20) // (len(label) + 8)
+    text = "label,x\n" + "".join(f"{label},{i}\n" + "\n" * (i % 1000 == 0) for i in range(count))
+    files.check(files.make("a.csv", text), np.arange(count), "-j", 4)
+    files.check(files.make("a.csv", text + "last,0.5\n"), np.append(np.arange(count), 0.5), "-j", 4)
+    line = text.count("\n") + 1
+    assert f"line {line}, column 2" in files.error(files.make("a.csv", text + "last,oops\n"), "-j", 4)
+
+
+def hard_floats(noise, dtype):
+    """Any bits, the smallest, short decimals, and powers of two with the floats below them."""
+    info, bits = np.finfo(dtype), dtype.replace("f", "u")
+    powers = np.ldexp(np.ones(1, dtype), np.arange(info.minexp - info.nmant, info.maxexp)).astype(dtype)
+    short = (noise(3000, "u2") * 10.0 ** (noise(3000) % 50 - 25.0)).astype(dtype)
+    values = [noise(6000, bits).view(dtype), np.arange(300, dtype=bits).view(dtype), short, powers]
+    values = np.concatenate([*values, np.nextafter(powers, 0 * powers)])
+    return values[np.isfinite(values)]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_floats_print_in_the_fewest_digits(files, noise, dtype):
+    values = hard_floats(noise, dtype)
+    printed = files.write(values, "a.txt").read_text().split()
+    assert [Decimal(word) for word in printed] == [Decimal(str(value)) for value in values]
+
+
+def test_floats_are_read_correctly_rounded(files, noise):
+    values = hard_floats(noise, "f8")[::3].tolist()
+    words = [f"{value:.{digits}e}" for value in values for digits in (5, 16, 18, 24)]
+    with localcontext() as context:
+        context.prec = 1200
+        ties = [(Decimal(value) + Decimal(np.nextafter(value, 0))) / 2 for value in values[::20]]
+        words += [str(near) for tie in ties for near in (tie, tie.next_plus(), tie.next_minus())]
+    words += ["9007199254740993.0", "4503599627370497.5", "1e999", "1e-999", "1e99999999999999999999", "-0", ".5"]
+    actual = files.read(files.make("a.txt", "\n".join(words)))
+    assert actual.tobytes() == np.array([float(word) for word in words]).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("array", "name", "text"),
+    [
+        (np.float64([26, -0.0, 1e16, 1.5e-5, 0.0001, NAN, -np.inf]), "a.txt", "26\n-0\n1e16\n1.5e-5\n0.0001\nnan\n-inf\n"),
+        (np.float32(0.1), "a.txt", "0.1\n"),
+        (np.int64([[-(2**63), 2**63 - 1]]), "a.csv", "-9223372036854775808,9223372036854775807\n"),
+        (np.uint64([[2**64 - 1, 0]]), "a.tsv", "18446744073709551615\t0\n"),
+        (np.int8([[-128, 1], [2, 3]]), "a.txt", "-128 1\n2 3\n"),
+        (np.zeros((3, 0)), "a.txt", ""),
+    ],
+)
+def test_written_text(files, array, name, text):
+    assert files.write(array, name).read_text() == text
