@@ -27,16 +27,25 @@ def sample(name):
     if name.endswith("npy"):
         np.save(file, photo(96, 64))
     else:
-        Image.fromarray(photo(96, 64)).save(file, Image.registered_extensions()[name[name.index(".") :]], **KINDS[name])
+        Image.fromarray(photo(96, 64)).save(
+            file, Image.registered_extensions()[name[name.index(".") :]], **KINDS[name]
+        )
     return file.getvalue()
 
 
 def png_of(width, height, rows):
     def chunk(name, content):
-        return struct.pack(">I", len(content)) + name + content + struct.pack(">I", zlib.crc32(name + content))
+        return (
+            struct.pack(">I", len(content)) + name + content + struct.pack(">I", zlib.crc32(name + content))
+        )
 
     header = struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    return (
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", header)
+        + chunk(b"IDAT", zlib.compress(rows))
+        + chunk(b"IEND", b"")
+    )
 
 
 def jpeg_claiming(side):
@@ -47,7 +56,9 @@ def jpeg_claiming(side):
 
 def tiff_claiming(width, height, more=()):
     strip = zlib.compress(bytes(16))
-    tags = sorted({256: width, 257: height, 258: 8, 259: 8, 262: 1, 273: 8, 279: len(strip), **dict(more)}.items())
+    tags = sorted(
+        {256: width, 257: height, 258: 8, 259: 8, 262: 1, 273: 8, 279: len(strip), **dict(more)}.items()
+    )
     entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags)
     return b"II*\0\x20\0\0\0" + strip.ljust(24, b"\0") + struct.pack("<H", len(tags)) + entries + bytes(4)
 

@@ -31,13 +31,17 @@ def test_content_comes_before_the_name(files, noise, name):
     files.check(name, write_picture(name, noise((5, 7, 3)), format="PNG"))
 
 
-@pytest.mark.parametrize(("kind", "named"), [("GIF", "a GIF image"), ("BMP", "a BMP image"), ("PDF", "a PDF")])
+@pytest.mark.parametrize(
+    ("kind", "named"), [("GIF", "a GIF image"), ("BMP", "a BMP image"), ("PDF", "a PDF")]
+)
 def test_other_formats_are_refused_by_name(files, kind, named):
     write_picture("a.png", photo(16, 16), format=kind)
     assert named in files.error("a.png")
 
 
-@pytest.mark.parametrize("layout", [{}, {"tile": (16, 32)}, {"byteorder": ">", "compression": "zlib", "bigtiff": True}])
+@pytest.mark.parametrize(
+    "layout", [{}, {"tile": (16, 32)}, {"byteorder": ">", "compression": "zlib", "bigtiff": True}]
+)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_tiff_dtypes(files, noise, dtype, layout):
     pixels = noise((21, 37, 3), dtype)

@@ -168,7 +168,15 @@ def test_floats_are_read_correctly_rounded(files, noise):
         context.prec = 1200
         ties = [(Decimal(value) + Decimal(np.nextafter(value, 0))) / 2 for value in values[::20]]
         words += [str(near) for tie in ties for near in (tie, tie.next_plus(), tie.next_minus())]
-    words += ["9007199254740993.0", "4503599627370497.5", "1e999", "1e-999", "1e99999999999999999999", "-0", ".5"]
+    words += [
+        "9007199254740993.0",
+        "4503599627370497.5",
+        "1e999",
+        "1e-999",
+        "1e99999999999999999999",
+        "-0",
+        ".5",
+    ]
     actual = files.read(files.make("a.txt", "\n".join(words)))
     assert actual.tobytes() == np.array([float(word) for word in words]).tobytes()
 
@@ -176,7 +184,11 @@ def test_floats_are_read_correctly_rounded(files, noise):
 @pytest.mark.parametrize(
     ("array", "name", "text"),
     [
-        (np.float64([26, -0.0, 1e16, 1.5e-5, 0.0001, NAN, -np.inf]), "a.txt", "26\n-0\n1e16\n1.5e-5\n0.0001\nnan\n-inf\n"),
+        (
+            np.float64([26, -0.0, 1e16, 1.5e-5, 0.0001, NAN, -np.inf]),
+            "a.txt",
+            "26\n-0\n1e16\n1.5e-5\n0.0001\nnan\n-inf\n",
+        ),
         (np.float32(0.1), "a.txt", "0.1\n"),
         (np.int64([[-(2**63), 2**63 - 1]]), "a.csv", "-9223372036854775808,9223372036854775807\n"),
         (np.uint64([[2**64 - 1, 0]]), "a.tsv", "18446744073709551615\t0\n"),

@@ -94,7 +94,9 @@ def test_quality(files, extension):
 
 def test_lossless_webp_stays_lossless(files, noise):
     pixels = noise((9, 11, 4))
-    assert_array_equal(read_picture(files.convert(files.write(pixels, "a.webp", "--quality", 100), "b.webp")), pixels)
+    assert_array_equal(
+        read_picture(files.convert(files.write(pixels, "a.webp", "--quality", 100), "b.webp")), pixels
+    )
 
 
 @pytest.mark.parametrize("extension", ["png", "jpg", "tif", "webp", "ppm"])
@@ -125,7 +127,12 @@ def test_colour_profile_goes_when_it_cannot_stay(files):
 @pytest.mark.parametrize(
     ("array", "output", "expected", "note"),
     [
-        (np.float32([[-3, 0.5, 1.5, 254.6, 300, np.nan]]), "a.png", [[0, 0, 2, 255, 255, 0]], "3 out of range"),
+        (
+            np.float32([[-3, 0.5, 1.5, 254.6, 300, np.nan]]),
+            "a.png",
+            [[0, 0, 2, 255, 255, 0]],
+            "3 out of range",
+        ),
         (np.int64([[0, 7, 255]]), "a.pgm", [[0, 7, 255]], "i64 samples stored as u8"),
         (np.float32([[0.25, 0.75]]), "a.png", [[0, 1]], "x*255"),
         (np.int16([[-1, 3000]]), "a.png", [[0, 3000]], "i16 samples stored as u16"),

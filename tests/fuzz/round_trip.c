@@ -55,15 +55,17 @@ static void round_trip(const struct decoded *first, enum file_format format)
     struct notes notes = {0};
     struct error err = {0};
     int fd = memfd_create("written", 0);
-    require(format_write(fd, &options, format_is_text(format) ? &flat : &first->type, aligned, &notes, &err) == 0,
-            err.message);
+    require(
+        format_write(fd, &options, format_is_text(format) ? &flat : &first->type, aligned, &notes, &err) == 0,
+        err.message);
 
     struct file_bytes file = {.size = lseek(fd, 0, SEEK_CUR)};
     uint8_t *written = malloc(file.size);
     require(pread(fd, written, file.size, 0) == (ssize_t)file.size, "pread");
     file.data = written;
     struct decoded second;
-    require(format_read(&file, &(struct read_options){0}, &(struct sample_allocator){allocate, &memory}, &second, &err) == 0,
+    require(format_read(&file, &(struct read_options){0}, &(struct sample_allocator){allocate, &memory},
+                        &second, &err) == 0,
             err.message);
     require(array_count(&second.type) == flat.shape[0], "the count changed");
     require(same_samples(first, &second, format_is_text(format)), "the samples changed");
@@ -74,16 +76,17 @@ static void round_trip(const struct decoded *first, enum file_format format)
     free(aligned);
 }
 
-void read_and_round_trip(const uint8_t *data, size_t size, const char *name, const struct read_options *options,
-                         enum file_format format)
+void read_and_round_trip(const uint8_t *data, size_t size, const char *name,
+                         const struct read_options *options, enum file_format format)
 {
     void *memory = NULL;
     struct decoded decoded;
     struct error err = {0};
-    int code = format_read(&(struct file_bytes){name, data, size}, options, &(struct sample_allocator){allocate, &memory},
-                           &decoded, &err);
+    int code = format_read(&(struct file_bytes){name, data, size}, options,
+                           &(struct sample_allocator){allocate, &memory}, &decoded, &err);
     require_printable(code ? err.message : decoded.notes.text);
-    if (code == 0 && format_holds(format, &decoded.type) && format_is_text(format) == format_is_text(decoded.origin.format))
+    if (code == 0 && format_holds(format, &decoded.type) &&
+        format_is_text(format) == format_is_text(decoded.origin.format))
         round_trip(&decoded, format);
     decoded_release(&decoded);
     free(memory);

@@ -222,7 +222,8 @@ int reading_check_pixels(struct reading *reading, const struct image *image)
 
 int too_few_bytes(struct error *err, enum file_format format, size_t bytes, const struct image *image)
 {
-    return bad_file(err, "the %s file is truncated: %zu bytes cannot hold %" PRIu64 "x%" PRIu64 " pixels", format_name(format), bytes, image->width, image->height);
+    return bad_file(err, "the %s file is truncated: %zu bytes cannot hold %" PRIu64 "x%" PRIu64 " pixels",
+                    format_name(format), bytes, image->width, image->height);
 }
 
 int reading_keep_profile(struct reading *reading, const void *profile, size_t size)

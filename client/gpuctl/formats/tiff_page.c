@@ -64,7 +64,7 @@ static int choose_colours(TIFF *tiff, struct tiff_page *page, struct error *err)
 
 static uint32_t count_blocks(TIFF *tiff)
 {
-return TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+    return TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
 }
 
 static int check_extents(struct tiff_file *file, struct error *err)
@@ -106,7 +106,8 @@ int tiff_page_check_plausible(struct tiff_file *file, const struct tiff_page *pa
     for (uint32_t i = 0; i < blocks; i++)
         present += (double)TIFFGetStrileByteCount(tiff, i);
     /* One channel only, as the others may be subsampled. */
-    if (ratio > 0 && present * ratio * 8 < (double)page->stored.width * (double)page->stored.height * page->bits)
+    if (ratio > 0 &&
+        present * ratio * 8 < (double)page->stored.width * (double)page->stored.height * page->bits)
         return too_few_bytes(err, FORMAT_TIFF, (size_t)present, &page->stored);
     return 0;
 }

@@ -98,8 +98,8 @@ static int read_pages(struct reading *reading, struct tiff_file *file)
     if (TIFFCurrentDirectory(file->tiff) != 0 && !TIFFSetDirectory(file->tiff, 0))
         return tiff_corrupt(file, reading->err);
     if ((code = tiff_page_check_plausible(file, &first, reading->err)))
-return code;
-code = reading_allocate_image(reading, &image, 1);
+        return code;
+    code = reading_allocate_image(reading, &image, 1);
     for (uint64_t i = 0; i < image.pages && code == 0; i++) {
         bool found;
         if (i == 0 || (code = next_page(file, &found, reading->err)) == 0)
