@@ -39,3 +39,4 @@ set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
                                            LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_nvml)
 unit_test(metrics metrics -Wl,--no-as-needed fake_nvml)
 unit_test(expr_kernels array_cases)
+unit_test(protocol protocol)
