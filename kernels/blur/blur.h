@@ -12,16 +12,19 @@ extern "C" {
 enum { BLUR_MAX_RADIUS = 1024 };
 
 enum blur_method {
-    BLUR_COPY,   /* radius 0 */
-    BLUR_ROWS,   /* one pass along the rows, where the columns need none */
-    BLUR_MATRIX, /* one pass on the tensor cores: u8, up to the radii below */
-    BLUR_TILE,   /* one pass through shared memory */
-    BLUR_PASSES, /* columns into the scratch, then rows */
+    BLUR_COPY,    /* radius 0 */
+    BLUR_ROWS,    /* one pass along the rows, where the columns need none */
+    BLUR_MATRIX,  /* one pass on the tensor cores: u8, up to the radii below */
+    BLUR_RUNNING, /* one pass with running sums: integer boxes */
+    BLUR_TILE,    /* one pass through shared memory */
+    BLUR_PASSES,  /* columns into the scratch, then rows */
 };
 
 enum {
-    MATRIX_MAX_BOX_RADIUS = 64,
+    MATRIX_MAX_BOX_RADIUS = 16,
     MATRIX_MAX_GAUSSIAN_RADIUS = 32,
+    RUNNING_MAX_RADIUS = 256,
+    RUNNING_MAX_16_BIT_RADIUS = 90, /* past which a window's sum passes 31 bits */
     TILE_MAX_RADIUS = 32,
     TILE_MAX_HALO_BYTES = 512, /* of a row of sums, both sides together */
 };

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(THREADS)
     const image &image = plan.image;
     const int64_t row_samples = image.width * image.channels, top = int64_t(tiling.grid.band()) * height;
     window.fill(plan, threadIdx.x);
-    fill_row_offsets(shared, offset_count, top - plan.radius, plan);
+    fill_row_offsets<T>(shared, offset_count, top - plan.radius, plan);
     __syncthreads();
 
     const int first = threadIdx.x / tiling.width * RUN;
@@ -51,8 +51,8 @@ __global__ void __launch_bounds__(THREADS)
 Tiling plan_tiling(const image &image)
 {
     int64_t row_samples = image.width * image.channels;
-    int runs =
-        std::min<int64_t>({divide_up(image.height, RUN), MAX_RUNS, THREADS / std::min(row_samples, 32L)});
+    int runs = std::min<int64_t>(
+        {int64_t(divide_up(image.height, RUN)), MAX_RUNS, THREADS / std::min(row_samples, 32L)});
     int width = std::min<int64_t>(row_samples, std::max(THREADS / runs / 32, 1) * 32);
     return {tile_grid(row_samples, width, image.height, runs * RUN), width, runs};
 }

@@ -15,6 +15,9 @@ int blur_run_cuda(const step *step, const step_memory *memory, cudaStream_t stre
         else
             blur::launch_matrix_gaussian(launch);
         break;
+    case BLUR_RUNNING:
+        blur::launch_running(launch);
+        break;
     case BLUR_TILE:
         blur::launch_tile(launch);
         break;

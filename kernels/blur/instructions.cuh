@@ -1,6 +1,8 @@
-// The PTX that the matrix kernel needs, with stand-ins for sm_75. In a warp's fragments, lane 4g + t holds
+// The PTX that the kernels need, with stand-ins for sm_75. In a warp's fragments, lane 4g + t holds
 // rows g and g + 8 of A and of the product, and column g of B.
 #pragma once
+
+#include <cstdint>
 
 #include <cuda_fp16.h>
 
@@ -77,6 +79,48 @@ __device__ inline void multiply_add(int (&sums)[4], const unsigned (&a)[4], unsi
             : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
             : "r"(a[i]), "r"(i / 2 ? b1 : b0));
 #endif
+}
+
+// sum + factor * the sample that is `index` into a word of T's, in one instruction.
+template <class T>
+__device__ int add_sample(int sum, unsigned word, int index, int8_t factor)
+{
+    unsigned factors = unsigned(uint8_t(factor)) << 8 * index;
+    if constexpr (sizeof(T) == 1)
+        asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(word), "r"(factors));
+    else if constexpr (T(-1) > 0)
+        asm("dp2a.lo.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(word), "r"(factors));
+    else
+        asm("dp2a.lo.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(word), "r"(factors));
+    return sum;
+}
+
+// The sum over this lane and those below it. The shuffle's own predicate saves a select.
+__device__ inline unsigned scan_warp(unsigned value)
+{
+#pragma unroll
+    for (int step = 1; step < 32; step *= 2)
+        asm volatile("{ .reg .u32 other; .reg .pred found; shfl.sync.up.b32 other|found, %0, %1, 0, -1; "
+                     "@found add.u32 %0, %0, other; }"
+                     : "+r"(value)
+                     : "r"(step));
+    return value;
+}
+
+__device__ inline unsigned sum_warp(unsigned value)
+{
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(~0u, value);
+#else
+    return __shfl_sync(~0u, scan_warp(value), 31);
+#endif
+}
+
+// Within one ulp.
+__device__ inline float reciprocal(float value)
+{
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
 }
 
 __device__ inline unsigned pack_halves(float low, float high)

@@ -19,13 +19,15 @@ struct Launch {
 
 void launch_matrix_box(const Launch &launch);
 void launch_matrix_gaussian(const Launch &launch);
+void launch_running(const Launch &launch);
 void launch_tile(const Launch &launch);
 void launch_columns(const Launch &launch); // from `in` to `scratch`
 void launch_rows(const Launch &launch);    // to `out`, from `scratch` if the plan is vertical
 
-__host__ __device__ constexpr int64_t divide_up(int64_t a, int64_t b)
+// sample / channels, without a division.
+__device__ inline int pixel_of(unsigned sample, int channels)
 {
-    return (a + b - 1) / b;
+    return channels == 3 ? sample / 3 : sample >> channels / 2;
 }
 
 // Where a block of a one-dimensional grid lies among `strips` by `bands` tiles of each image.

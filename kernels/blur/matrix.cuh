@@ -4,15 +4,18 @@
 // product comes out in just the layout that the second takes in.
 //
 // A Filter is the arithmetic, with its weights and history in registers. It has
-//   PAD, DEPTH, TILES    the bytes that it reaches on each side, the steps that it keeps, and tiles a warp
-//   Sum, BOX             as in Window
-//   stored(weight)       a weight as the tensor cores will see it
-//   column_scale(total)  what finish needs to know of a column
-//   tile_left(tile)      where a warp's tile lies in the strip
-//   push(rows)           blurs a step's rows into the history
-//   finish(tile, ...)    four bytes of each of rows g and g + 8 of a tile
+//   PAD, DEPTH, TILES       the bytes that it reaches on each side, the steps that it spans, and tiles a warp
+//   BLOCKS                  how many should fit an SM
+//   Sum, BOX                as in Window
+//   stored(weight)          a weight as the tensor cores will see it
+//   warp_left(), TILE_PITCH  where a warp's first tile lies in the strip, and how far apart they are
+//   step(rows, sums)        takes in 16 rows, and gives a lane four sums in rows g and g + 8 of each tile
+//   mean(sum, total)        a result, in the low byte
+//   inverse(total)          what whole_mean takes
+//   whole_mean(sum, inverse)  a quicker `mean` for a window that no edge cuts
 #pragma once
 
+#include "kernels/blur/mean.cuh"
 #include "kernels/blur/strip.cuh"
 #include "kernels/blur/window.cuh"
 
@@ -46,21 +49,13 @@ struct Band {
     }
 };
 
-// Byte `index` of each of four words.
-__device__ inline unsigned pack_bytes(const unsigned (&words)[4], unsigned index)
-{
-    unsigned selector = 0x40 + 0x11 * index;
-    return __byte_perm(__byte_perm(words[0], words[1], selector), __byte_perm(words[2], words[3], selector),
-                       0x5410);
-}
-
 template <class Filter>
 struct MatrixShared {
     static constexpr int PAD = Filter::PAD, WIDTH = WARPS * Filter::TILES * TILE, SPREAD = PAD + 2 * TILE;
     using Sum = typename Filter::Sum;
     typename Strip<WIDTH, PAD>::InRows in[STAGES];
     typename Strip<WIDTH, PAD>::OutRows out[2];
-    Sum column_scales[WIDTH];
+    Sum column_totals[WIDTH];
     Sum along_row[2 * SPREAD];
     Sum table[2 * (MATRIX_MAX_GAUSSIAN_RADIUS + 1)];
     int margin_sources[2 * PAD];
@@ -81,55 +76,87 @@ __global__ void __launch_bounds__(STRIP_THREADS, Filter::BLOCKS)
     extern __shared__ uint4 shared_chunks[];
     Shared &shared = *reinterpret_cast<Shared *>(shared_chunks);
 
-    const Strip<Shared::WIDTH, Shared::PAD> strip(in, out, plan, grid, band_rows);
+    Strip<Shared::WIDTH, Shared::PAD> strip(in, out, plan, grid, band_rows);
 #pragma unroll 1
-    for (int step = 0; step < STAGES - 1; step++)
-        strip.start_load(shared.in[step], step);
+    for (int stage = 0; stage < STAGES - 1; stage++)
+        strip.start_load(shared.in[stage]);
 
     const int radius = plan.radius, channels = plan.image.channels, lag = matrix_lag(radius);
-    const unsigned per_channel = 65536 / channels + 1; // divides the small numbers below, with a shift
     const Window<Sum, Filter::BOX> window(plan, shared.table);
     window.fill(plan, threadIdx.x, [](Sum weight) { return Filter::stored(weight); });
     strip.find_margin_sources(shared.margin_sources);
     __syncthreads();
+#pragma unroll 1
     for (int i = threadIdx.x; i < 2 * Shared::SPREAD; i += STRIP_THREADS) {
-        int bytes = abs(i - Shared::SPREAD), pixels = bytes * per_channel >> 16;
+        int bytes = abs(i - Shared::SPREAD), pixels = pixel_of(bytes, channels);
         shared.along_row[i] = pixels * channels == bytes && pixels <= radius ? window.weight(pixels) : 0;
     }
-    const int left_pixel = strip.left / channels, left_channel = strip.left % channels;
-    for (int i = threadIdx.x; i < Shared::WIDTH; i += STRIP_THREADS)
-        shared.column_scales[i] = Filter::column_scale(
-            window.total(left_pixel + int((left_channel + i) * per_channel >> 16), int(plan.image.width)));
+    // How far from the edges a window's total falls.
+    const int margin = window.inside ? radius : 0, height = int(plan.image.height);
+    const auto is_cut = [&](int from, int to) {
+        return window.inside && (from < radius * channels || to > strip.row_bytes - radius * channels);
+    };
+    if (is_cut(strip.left, strip.left + Shared::WIDTH) || strip.top < margin ||
+        (window.inside && strip.top + band_rows > height - margin))
+#pragma unroll 1
+        for (int i = threadIdx.x; i < Shared::WIDTH; i += STRIP_THREADS)
+            shared.column_totals[i] = window.total(pixel_of(strip.left + i, channels), int(plan.image.width));
     __syncthreads();
 
     const Band<Sum> band{shared.along_row + Shared::SPREAD, radius, channels, lag * STEP_ROWS - radius};
     Filter filter(band);
-    const int lane = threadIdx.x % 32, steps = (strip.rows + STEP_ROWS - 1) / STEP_ROWS + lag;
-    const bool has_columns = strip.left + Filter::tile_left(0) < strip.row_bytes;
+    const float inverse = Filter::inverse(window.whole_total() * window.whole_total());
+    const int warp_left = strip.left + Filter::warp_left();
+    const bool plain = strip.is_plain();
+    // The warp's windows are whole in steps whose results start less than `whole_rows` below `margin`.
+    unsigned whole_rows = window.inside ? max(height - 2 * margin - STEP_ROWS + 1, 0) : height;
+    if (is_cut(warp_left, warp_left + (Filter::TILES - 1) * Filter::TILE_PITCH + TILE))
+        whole_rows = 0;
+    // Fragments come two chunks at a time: rows 0 to 7 of both, then rows 8 to 15.
+    const int lane = threadIdx.x % 32;
+    const uint4 *fragments =
+        &shared.in[0][lane / 16 * 8 + lane % 8][Filter::warp_left() / CHUNK + lane / 8 % 2];
 
+    // `offset` is the first row of the step's results, in the band.
 #pragma unroll 1
-    for (int step = 0, stage = 0;; step++, stage = stage == STAGES - 1 ? 0 : stage + 1) {
+    for (int offset = -lag * STEP_ROWS, stage = 0;;
+         offset += STEP_ROWS, stage = stage == STAGES - 1 ? 0 : stage + 1) {
         await_copy_groups<STAGES - 2>();
-        if (step < steps)
-            strip.finish_load(shared.in[stage], step, shared.margin_sources);
+        if (!plain && offset < strip.rows)
+            strip.finish_load(shared.in[stage], offset / STEP_ROWS + lag, shared.margin_sources);
         __syncthreads();
-        strip.start_load(shared.in[stage == 0 ? STAGES - 1 : stage - 1], step + STAGES - 1);
-        if (step > lag)
-            strip.store(shared.out[(step - 1) % 2], (step - 1 - lag) * STEP_ROWS);
-        if (step == steps)
+        strip.start_load(shared.in[stage == 0 ? STAGES - 1 : stage - 1]);
+        if (offset > 0)
+            strip.store(shared.out[!(offset & STEP_ROWS)], strip.rows - offset + STEP_ROWS);
+        if (offset >= strip.rows)
             break;
-        if (!has_columns)
-            continue;
 
-        // Fragments come two chunks at a time: rows 0 to 7 of both, then rows 8 to 15.
-        filter.push(&shared.in[stage][lane / 16 * 8 + lane % 8][Filter::tile_left(0) / CHUNK + lane / 8 % 2]);
-        if (step < lag)
-            continue;
-        const int y = strip.top + (step - lag) * STEP_ROWS + band.g, height = int(plan.image.height);
-        const Sum row_totals[] = {window.total(y, height), window.total(y + 8, height)};
-        filter.finish(row_totals, shared.column_scales + 4 * band.t, [&](int left, int half, unsigned bytes) {
-            reinterpret_cast<unsigned *>(shared.out[step % 2][band.g + 8 * half])[left / 4 + band.t] = bytes;
-        });
+        Sum sums[Filter::TILES][2][4];
+        filter.step(fragments + stage * (sizeof shared.in[0] / CHUNK), sums);
+        const int lane_left = Filter::warp_left() + 4 * band.t;
+        const auto emit = [&](auto mean) {
+            constexpr int ROW_WORDS = sizeof shared.out[0][0] / 4;
+            unsigned *to =
+                reinterpret_cast<unsigned *>(shared.out[!!(offset & STEP_ROWS)][band.g]) + lane_left / 4;
+#pragma unroll
+            for (int i = 0; i < 2 * Filter::TILES; i++) {
+                const int half = i % 2, left = i / 2 * Filter::TILE_PITCH;
+                unsigned means[4];
+#pragma unroll
+                for (int x = 0; x < 4; x++)
+                    means[x] = mean(sums[i / 2][half][x], half, left + x);
+                to[half * 8 * ROW_WORDS + left / 4] = pack_samples<uint8_t>(means);
+            }
+        };
+        const int y = strip.top + offset;
+        if (unsigned(y - margin) < whole_rows) {
+            emit([&](Sum sum, int, int) { return Filter::whole_mean(sum, inverse); });
+        } else if (offset >= 0) {
+            const Sum row_totals[] = {window.total(y + band.g, height), window.total(y + band.g + 8, height)};
+            emit([&](Sum sum, int half, int x) {
+                return Filter::mean(sum, row_totals[half] * (shared.column_totals + lane_left)[x]);
+            });
+        }
     }
 }
 

@@ -17,21 +17,33 @@ struct Gaussian {
     static constexpr float SAMPLE_UNIT = 0x1p-24f, WEIGHT_SCALE = 0x1p15f;
 
     unsigned across[CHUNKS][4], down[DEPTH][4];
-    unsigned history[TILES][DEPTH][2][2] = {}; // by age, half of the columns, and half of the rows
+    unsigned history[TILES][DEPTH - 1][2][2] = {}; // by age, half of the columns, and half of the rows
 
     __device__ static float stored(float weight)
     {
         return round_to_half(weight * WEIGHT_SCALE) / WEIGHT_SCALE;
     }
 
-    __device__ static float column_scale(float total)
+    __device__ static float inverse(float total)
     {
-        return __fdividef(1 / (SAMPLE_UNIT * WEIGHT_SCALE * WEIGHT_SCALE), total);
+        return reciprocal(total * (SAMPLE_UNIT * WEIGHT_SCALE * WEIGHT_SCALE));
     }
 
-    __device__ static int tile_left(int tile)
+    __device__ static unsigned whole_mean(float sum, float inverse)
     {
-        return (threadIdx.x / 32 * TILES + tile) * TILE;
+        return round_product(sum, inverse);
+    }
+
+    __device__ static unsigned mean(float sum, float total)
+    {
+        return round_product(sum, inverse(total));
+    }
+
+    static constexpr int TILE_PITCH = TILE;
+
+    __device__ static int warp_left()
+    {
+        return threadIdx.x / 32 * TILES * TILE;
     }
 
     __device__ explicit Gaussian(const Band<float> &band)
@@ -53,7 +65,7 @@ struct Gaussian {
         }
     }
 
-    __device__ void push(const uint4 *rows)
+    __device__ void step(const uint4 *rows, float (&results)[TILES][2][4])
     {
         float sums[TILES][2][4] = {};
 #pragma unroll
@@ -70,40 +82,23 @@ struct Gaussian {
             }
         }
 #pragma unroll
-        for (int tile = 0; tile < TILES; tile++)
+        for (int i = 0; i < 2 * TILES; i++) {
+            const int tile = i / 2, side = i % 2;
+            auto &kept = history[tile];
+            float column_sums[4] = {};
 #pragma unroll
-            for (int i = 0; i < 4; i++) {
+            for (int age = DEPTH - 1; age > 0; age--) {
+                multiply_add(column_sums, down[age], kept[age - 1][side][0], kept[age - 1][side][1]);
 #pragma unroll
-                for (int age = DEPTH - 1; age > 0; age--)
-                    history[tile][age][i / 2][i % 2] = history[tile][age - 1][i / 2][i % 2];
-                const float *pair = &sums[tile][i % 2][i / 2 * 2];
-                history[tile][0][i / 2][i % 2] = pack_halves(pair[0], pair[1]);
+                for (int half = 0; half < 2; half++)
+                    kept[age - 1][side][half] =
+                        age > 1 ? kept[age - 2][side][half]
+                                : pack_halves(sums[tile][half][2 * side], sums[tile][half][2 * side + 1]);
             }
-    }
-
-    template <class Emit>
-    __device__ void finish(const float (&row_totals)[2], const float *column_scales, Emit emit) const
-    {
-        constexpr float ROUNDER = 0x1.8p23f; // adding it leaves the nearest integer in the lowest byte
-        const float row_scales[] = {__fdividef(1, row_totals[0]), __fdividef(1, row_totals[1])};
+            multiply_add(column_sums, down[0], kept[0][side][0], kept[0][side][1]);
 #pragma unroll
-        for (int tile = 0; tile < TILES; tile++) {
-            float sums[2][4] = {};
-#pragma unroll
-            for (int i = 0; i < 2 * DEPTH; i++)
-                multiply_add(sums[i % 2], down[i / 2], history[tile][i / 2][i % 2][0],
-                             history[tile][i / 2][i % 2][1]);
-            const float4 four = *reinterpret_cast<const float4 *>(column_scales + tile_left(tile));
-            const float scales[] = {four.x, four.y, four.z, four.w};
-#pragma unroll
-            for (int half = 0; half < 2; half++) {
-                unsigned means[4];
-#pragma unroll
-                for (int x = 0; x < 4; x++)
-                    means[x] = __float_as_uint(
-                        fmaf(sums[x / 2][2 * half + x % 2], scales[x] * row_scales[half], ROUNDER));
-                emit(tile_left(tile), half, pack_bytes(means, 0));
-            }
+            for (int k = 0; k < 4; k++)
+                results[tile][k / 2][2 * side + k % 2] = column_sums[k];
         }
     }
 };
@@ -113,7 +108,7 @@ struct Gaussian {
 void launch_matrix_gaussian(const Launch &launch)
 {
     static_assert(MATRIX_MAX_GAUSSIAN_RADIUS == 32, "the last filter must reach this far");
-    launch_first_fit<Gaussian<16, 2, 4, 3>, Gaussian<32, 2, 4, 2>, Gaussian<16, 3, 4, 2>,
+    launch_first_fit<Gaussian<16, 2, 4, 2>, Gaussian<32, 2, 4, 2>, Gaussian<16, 3, 4, 2>,
                      Gaussian<64, 3, 4, 2>, Gaussian<32, 5, 2, 2>, Gaussian<128, 5, 4, 1>>(launch);
 }
 

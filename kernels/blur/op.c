@@ -4,8 +4,12 @@
 
 enum { RADIUS, SIGMA, BORDER };
 
-/* Narrower or flatter images would leave most of a one-pass kernel's tile empty. */
-enum { ONE_PASS_MIN_ROW = 24, MATRIX_MAX_SIDE = 1 << 28 };
+enum {
+    /* In samples. Shorter rows would leave most of a block idle. */
+    ONE_PASS_MIN_ROW = 24,
+    RUNNING_MIN_ROW = 128,
+    MAX_32_BIT_SIDE = 1 << 28, /* for kernels that count within an image's rows and columns in an int */
+};
 
 static void plan_weights(struct blur_plan *plan, const struct param_value *values)
 {
@@ -43,11 +47,18 @@ static enum blur_method choose_method(const struct blur_plan *plan)
         return BLUR_COPY;
     if (!plan->vertical)
         return BLUR_ROWS;
-    if (image->width * image->channels < ONE_PASS_MIN_ROW)
+    int64_t row = image->width * image->channels;
+    if (row < ONE_PASS_MIN_ROW)
         return BLUR_PASSES;
-    if (image->dtype == DTYPE_U8 && image->width <= MATRIX_MAX_SIDE && image->height <= MATRIX_MAX_SIDE &&
-        plan->radius <= (plan->falloff > 0 ? MATRIX_MAX_GAUSSIAN_RADIUS : MATRIX_MAX_BOX_RADIUS))
-        return BLUR_MATRIX;
+    if (!dtype_is_float(image->dtype) && image->width <= MAX_32_BIT_SIDE &&
+        image->height <= MAX_32_BIT_SIDE) {
+        bool bytes = image->dtype == DTYPE_U8, box = plan->falloff == 0;
+        if (bytes && plan->radius <= (box ? MATRIX_MAX_BOX_RADIUS : MATRIX_MAX_GAUSSIAN_RADIUS))
+            return BLUR_MATRIX;
+        if (box && row >= RUNNING_MIN_ROW &&
+            plan->radius <= (bytes ? RUNNING_MAX_RADIUS : RUNNING_MAX_16_BIT_RADIUS))
+            return BLUR_RUNNING;
+    }
     size_t halo_bytes = 2 * plan->radius * image->channels * blur_sum_size(image->dtype);
     return plan->radius <= TILE_MAX_RADIUS && halo_bytes <= TILE_MAX_HALO_BYTES ? BLUR_TILE : BLUR_PASSES;
 }
@@ -62,6 +73,8 @@ static double sample_cost(const struct blur_plan *plan)
         break;
     case BLUR_MATRIX:
         return 2.5 + 0.03 * taps;
+    case BLUR_RUNNING:
+        return 3 * size + 0.02 * taps;
     case BLUR_ROWS:
         return 2 * sum_size + pass;
     case BLUR_TILE:

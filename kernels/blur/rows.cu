@@ -1,5 +1,6 @@
 // The pass along the rows, for any radius, which also divides. It reads the columns' sums, or the samples
 // themselves if there is no vertical pass.
+#include "kernels/blur/mean.cuh"
 #include "kernels/blur/window.cuh"
 
 #include <algorithm>
@@ -24,9 +25,9 @@ struct Tiling {
     }
 };
 
-template <class T, bool BOX, class Source>
+template <class T, bool BOX>
 __global__ void __launch_bounds__(THREADS)
-    blur_rows(const Source *__restrict__ in, T *__restrict__ out, blur_plan plan, Tiling tiling)
+    blur_rows(const void *__restrict__ source, T *__restrict__ out, blur_plan plan, Tiling tiling)
 {
     using Sum = SumOf<T, BOX>;
     using WideSum = std::conditional_t<std::is_integral_v<Sum>, int64_t, Sum>;
@@ -45,22 +46,26 @@ __global__ void __launch_bounds__(THREADS)
     const bool active = local_row < tiling.rows && row < image.batch * image.height;
     Sum *line = table + window.table_size(plan.radius) + local_row * tiling.row_size(plan.radius) + channel;
 
-    if (active) {
-        const Sum prescale = plan.vertical ? 1 : plan.prescale;
+    const auto load_line = [&](const auto *in, Sum prescale) {
         const int places = runs * RUN + 2 * plan.radius;
         const int64_t origin = left - plan.radius;
         const int first = int(max(-origin, int64_t(0))),
                   end = int(min(image.width - origin, int64_t(places)));
-        const Source *source = in + start + origin * image.channels;
+        const auto *from = in + start + origin * image.channels;
 #pragma unroll 8
         for (int i = first + run; i < end; i += runs)
-            line[i * stride] = widen(source[i * image.channels], prescale);
+            line[i * stride] = widen(from[i * image.channels], prescale);
+#pragma unroll 1
         for (int outside = run; outside < places - (end - first); outside += runs) {
             int i = outside < first ? outside : outside + end - first;
             int64_t x = border_source(plan.border, origin + i, image.width);
             line[i * stride] = x < 0 ? 0 : widen(in[start + x * image.channels], prescale);
         }
-    }
+    };
+    if (active && (plan.vertical || std::is_same_v<T, Sum>))
+        load_line(static_cast<const Sum *>(source), plan.vertical ? 1 : plan.prescale);
+    else if (active)
+        load_line(static_cast<const T *>(source), 1);
     __syncthreads();
 
     const int64_t x = left + run * RUN;
@@ -108,30 +113,21 @@ Tiling plan_tiling(const image &image, int radius, int room)
     return tiling;
 }
 
-template <class T, bool BOX, class Source>
-void launch_from(const Launch &launch, const void *source)
-{
-    using Sum = SumOf<T, BOX>;
-    const blur_plan &plan = launch.plan;
-    int table_size = Window<Sum, BOX>::table_size(plan.radius);
-    Tiling tiling = plan_tiling(plan.image, plan.radius, DEFAULT_SHARED_BYTES / sizeof(Sum) - table_size);
-    blur_rows<T, BOX, Source>
-        <<<block_count(tiling.grid.strips, tiling.grid.bands, plan.image.channels / tiling.channels),
-           divide_up(tiling.channels * tiling.runs * tiling.rows, 32) * 32,
-           (table_size + tiling.rows * tiling.row_size(plan.radius)) * sizeof(Sum), launch.stream>>>(
-            static_cast<const Source *>(source), static_cast<T *>(launch.out), plan, tiling);
-}
-
 } // namespace
 
 void launch_rows(const Launch &launch)
 {
-    with_types(launch.plan, [&](auto sample, auto box) {
+    const blur_plan &plan = launch.plan;
+    with_types(plan, [&](auto sample, auto box) {
         using T = decltype(sample);
-        if (launch.plan.vertical)
-            launch_from<T, box, SumOf<T, box>>(launch, launch.scratch);
-        else
-            launch_from<T, box, T>(launch, launch.in);
+        using Sum = SumOf<T, box>;
+        int table_size = Window<Sum, box>::table_size(plan.radius);
+        Tiling tiling = plan_tiling(plan.image, plan.radius, DEFAULT_SHARED_BYTES / sizeof(Sum) - table_size);
+        blur_rows<T, box>
+            <<<block_count(tiling.grid.strips, tiling.grid.bands, plan.image.channels / tiling.channels),
+               divide_up(tiling.channels * tiling.runs * tiling.rows, 32) * 32,
+               (table_size + tiling.rows * tiling.row_size(plan.radius)) * sizeof(Sum), launch.stream>>>(
+                plan.vertical ? launch.scratch : launch.in, static_cast<T *>(launch.out), plan, tiling);
     });
 }
 

@@ -2,30 +2,14 @@
 // wherever its rows start. Half a warp serves each row.
 #pragma once
 
+#include "kernels/blur/chunk.cuh"
 #include "kernels/blur/instructions.cuh"
 #include "kernels/blur/launch.cuh"
 
 namespace blur
 {
 
-constexpr int STEP_ROWS = 16, CHUNK = 16, ROW_LANES = 16, STRIP_THREADS = STEP_ROWS * ROW_LANES;
-
-// The 16 bytes that start `shift` bytes into chunks[0].
-__device__ inline uint4 read_shifted(const uint4 *chunks, int shift)
-{
-    const uint4 low = chunks[0], high = chunks[1];
-    unsigned words[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-#pragma unroll
-    for (int i = 0; i < 6; i++)
-        words[i] = shift & 8 ? words[i + 2] : words[i];
-#pragma unroll
-    for (int i = 0; i < 5; i++)
-        words[i] = shift & 4 ? words[i + 1] : words[i];
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        words[i] = __funnelshift_r(words[i], words[i + 1], 8 * shift);
-    return {words[0], words[1], words[2], words[3]};
-}
+constexpr int STEP_ROWS = 16, ROW_LANES = 16, STRIP_THREADS = STEP_ROWS * ROW_LANES;
 
 // WIDTH bytes of results, from PAD more on each side. Bytes out of the blur's reach are left as they are.
 template <int WIDTH, int PAD>
@@ -37,9 +21,12 @@ struct Strip {
 
     const blur_plan &plan;
     const int lane = threadIdx.x % ROW_LANES, row = threadIdx.x / ROW_LANES;
+    const int own_chunk = row * IN_CHUNKS + lane;
     int row_bytes, left, top, rows;
     const uint8_t *in;             // the image
-    uint8_t *out;                  // the strip's first byte in this thread's row
+    uint8_t *out;                  // the strip's first byte, in the next row that this thread stores
+    int load_y;                    // the next row that this thread loads
+    int load_end;                  // no result needs a row from here on
     int first, end;                // the places in a row of InRows that are read from within the image
     int left_margin, margin_count; // how many places before `first`, and in all, come from the border
 
@@ -55,6 +42,8 @@ struct Strip {
         int64_t start = grid.image() * plan.image.height * row_bytes;
         in = images + start;
         out = results + start + int64_t(top + row) * row_bytes + left;
+        load_y = top - plan.radius + row;
+        load_end = top + rows + plan.radius;
         first = PAD - min(left, reach);
         end = PAD + min(row_bytes - left, WIDTH + reach);
         left_margin = first - (PAD - reach);
@@ -70,6 +59,7 @@ struct Strip {
     __device__ void find_margin_sources(int (&sources)[2 * PAD]) const
     {
         const int channels = plan.image.channels;
+#pragma unroll 1
         for (int i = threadIdx.x; i < margin_count; i += STRIP_THREADS) {
             int shifted = left - PAD + margin_place(i) + PAD * channels; // to be positive
             sources[i] =
@@ -78,45 +68,55 @@ struct Strip {
         }
     }
 
-    // Step 0 starts one radius above the results. NULL for a blank row, or one that no result needs.
-    __device__ const uint8_t *source_row(int step) const
+    // NULL for a blank row, or one that no result needs.
+    __device__ const uint8_t *source_row(int y) const
     {
-        int offset = step * STEP_ROWS + row, y = top - plan.radius + offset;
-        if (unsigned(y) >= unsigned(plan.image.height))
+        if (unsigned(y) >= unsigned(min(int(plan.image.height), load_end))) {
+            if (y >= load_end || border_is_blank(plan.border))
+                return nullptr;
             y = int(border_source(plan.border, y, plan.image.height));
-        return y < 0 || offset >= rows + 2 * plan.radius ? nullptr : in + int64_t(y) * row_bytes;
+        }
+        __builtin_assume(in + uint64_t(unsigned(y)) * unsigned(row_bytes) != nullptr);
+        return in + uint64_t(unsigned(y)) * unsigned(row_bytes);
     }
 
-    // Copies the aligned chunks that cover the row, so it arrives shifted by its misalignment.
-    __device__ void start_load(InRows &to, int step) const
+    // Starts on the next step's rows; the first begins one radius above the results. It copies the aligned
+    // chunks that cover a row, which therefore arrives shifted by its misalignment.
+    __device__ void start_load(InRows &to)
     {
-        if (const uint8_t *source = source_row(step)) {
+        if (const uint8_t *source = source_row(load_y)) {
             const int shift = uintptr_t(source) % CHUNK;
-            const uint4 *from = reinterpret_cast<const uint4 *>(source + (left - PAD - shift)) + lane;
-            const int low = first + shift - CHUNK - lane * CHUNK, high = end + shift - lane * CHUNK;
+            uint4 *const own = &to[0][0] + own_chunk;
+            const uint4 *from = reinterpret_cast<const uint4 *>(
+                uintptr_t(source + (left - PAD + lane * CHUNK)) / CHUNK * CHUNK);
+            const int low = first - CHUNK - lane * CHUNK + shift, high = end - lane * CHUNK + shift;
 #pragma unroll
             for (int i = 0; i < IN_CHUNKS; i += ROW_LANES)
-                if ((i > 0 || low < 0) && i * CHUNK < high)
-                    copy_async(&to[row][lane + i], from + i);
+                if (low < i * CHUNK && i * CHUNK < high)
+                    copy_async(own + i, from + i);
         }
         end_copy_group();
+        load_y += STEP_ROWS;
     }
 
-    // Once the copies have arrived: undoes the shift, and fills in what lies outside the image.
+    // Whether all of the block's rows arrive just as the blur needs them.
+    __device__ bool is_plain() const
+    {
+        bool blank_rows = border_is_blank(plan.border) && (top < plan.radius || load_end > plan.image.height);
+        return row_bytes % CHUNK == 0 && margin_count == 0 && !blank_rows;
+    }
+
+    // Once a step's copies have arrived: undoes the shift, and fills in what lies outside the image.
     __device__ void finish_load(InRows &to, int step, const int (&margin_sources)[2 * PAD]) const
     {
-        const int step_top = top - plan.radius + step * STEP_ROWS;
-        if (row_bytes % CHUNK == 0 && margin_count == 0 && step_top >= 0 &&
-            step_top + STEP_ROWS <= int(plan.image.height))
-            return;
-
-        const uint8_t *source = source_row(step);
+        const uint8_t *source = source_row(top - plan.radius + step * STEP_ROWS + row);
         __syncwarp();
         if (row_bytes % CHUNK != 0) {
 #pragma unroll
             for (int i = 0; i < IN_CHUNKS - 1; i += ROW_LANES) {
                 const bool within = lane + i < IN_CHUNKS - 1;
-                uint4 chunk = read_shifted(&to[row][within ? lane + i : i], uintptr_t(source) % CHUNK);
+                const uint4 *from = &to[row][within ? lane + i : i];
+                uint4 chunk = shift_chunks(from[0], from[1], uintptr_t(source) % CHUNK);
                 __syncwarp();
                 if (within)
                     to[row][lane + i] = chunk;
@@ -124,42 +124,31 @@ struct Strip {
             __syncwarp();
         }
         if (!source) {
+#pragma unroll 1
             for (int i = lane; i < IN_CHUNKS; i += ROW_LANES)
                 to[row][i] = {};
             return;
         }
-#pragma unroll 4
+#pragma unroll 1
         for (int i = lane; i < margin_count; i += ROW_LANES)
             reinterpret_cast<uint8_t *>(to[row])[margin_place(i)] =
                 margin_sources[i] < 0 ? 0 : __ldg(source + margin_sources[i]);
     }
 
-    // Stores the results from `offset` rows below the top.
-    __device__ void store(const OutRows &from, int offset) const
+    // Stores the next step's results, of which `count` rows are within the band.
+    __device__ void store(const OutRows &from, int count)
     {
-        if (offset + row >= rows)
-            return;
-        uint8_t *to = out + int64_t(offset) * row_bytes;
+        constexpr int ROUNDS = WIDTH / CHUNK / ROW_LANES;
         const int width = min(WIDTH, row_bytes - left);
-        if (row_bytes % CHUNK == 0) {
+        if (row < count && row_bytes % CHUNK != 0) {
+            store_unaligned<ROUNDS>(out, from[row], width, lane, ROW_LANES);
+        } else if (row < count) {
 #pragma unroll
-            for (int i = 0; i < WIDTH / CHUNK; i += ROW_LANES)
-                if ((lane + i) * CHUNK < width)
-                    reinterpret_cast<uint4 *>(to)[lane + i] = from[row][lane + i];
-            return;
+            for (int i = 0; i < ROUNDS * ROW_LANES; i += ROW_LANES)
+                if (i * CHUNK < width - lane * CHUNK)
+                    reinterpret_cast<uint4 *>(out)[lane + i] = from[row][lane + i];
         }
-
-        const int head = min(int(-uintptr_t(to) % CHUNK), width), chunks = (width - head) / CHUNK;
-#pragma unroll
-        for (int i = 0; i < WIDTH / CHUNK; i += ROW_LANES)
-            if (lane + i < chunks)
-                reinterpret_cast<uint4 *>(to + head)[lane + i] = read_shifted(&from[row][lane + i], head);
-        const uint8_t *bytes = reinterpret_cast<const uint8_t *>(from[row]);
-        const int tail = head + chunks * CHUNK + lane;
-        if (lane < head)
-            to[lane] = bytes[lane];
-        if (tail < width)
-            to[tail] = bytes[tail];
+        out += uint64_t(unsigned(row_bytes)) * STEP_ROWS;
     }
 };
 

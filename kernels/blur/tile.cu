@@ -1,5 +1,6 @@
 // Both axes in one pass, for small radii. Each thread sums a run down one column into shared memory, then a
 // run along one row, and then divides and stores a column.
+#include "kernels/blur/mean.cuh"
 #include "kernels/blur/window.cuh"
 
 namespace blur
@@ -38,7 +39,7 @@ __global__ void __launch_bounds__(MAX_THREADS<SumOf<T, BOX>>, 2)
 
     const Window<Sum, BOX> window(plan, table);
     window.fill(plan, thread);
-    fill_row_offsets(row_offsets, RUN + 2 * plan.radius, top - plan.radius, plan);
+    fill_row_offsets<T>(row_offsets, RUN + 2 * plan.radius, top - plan.radius, plan);
     __syncthreads();
 
     Sum sums[RUN] = {};

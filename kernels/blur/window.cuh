@@ -1,9 +1,8 @@
-// A blur's window on the device: its weights, the sums of a run of neighbouring windows, and their division.
+// A blur's window on the device: its weights, and the sums of a run of neighbouring windows.
 #pragma once
 
 #include "kernels/blur/launch.cuh"
 
-#include <limits>
 #include <type_traits>
 
 namespace blur
@@ -75,6 +74,11 @@ struct Window {
     __device__ Sum weight(int distance) const
     {
         return BOX ? 1 : weights[distance];
+    }
+
+    __device__ Sum whole_total() const
+    {
+        return BOX ? 2 * radius + 1 : 2 * half_totals[radius];
     }
 
     // The weight that the window centred on `at` is divided by. Past the end it means nothing, but is safe.
@@ -202,40 +206,14 @@ __device__ Sum widen(T sample, Sum prescale)
         return Sum(int(sample));
 }
 
-// floor((sum + count / 2) / count), for a quotient within 17 bits: an estimate from below, then the
-// remainder.
-template <class Sum>
-__device__ int rounded_mean(Sum sum, int count)
-{
-    int mean = __float2int_rd(__fdividef(float(sum), float(count)));
-    int remainder = int(unsigned(sum) + unsigned(count / 2) - unsigned(mean) * unsigned(count));
-    return mean + (remainder >= count);
-}
-
+// Where the rows from `top` on lie, in bytes from the image's start; negative for a blank row.
 template <class T>
-constexpr T HIGHEST = std::numeric_limits<T>::max();
-
-// A window's sum as a sample. For floats, `total` includes the prescale.
-template <class T, class Sum, class Weight>
-__device__ T mean_of(Sum sum, Weight total)
+__device__ void fill_row_offsets(int64_t *offsets, int count, int64_t top, const blur_plan &plan)
 {
-    if constexpr (std::is_floating_point_v<T>) {
-        // Rounding must not carry a mean of finite values to infinity.
-        T mean = sum / total;
-        return isinf(mean) && !isinf(sum) ? copysign(HIGHEST<T>, mean) : mean;
-    } else if constexpr (std::is_integral_v<Sum>) {
-        return T(rounded_mean(sum, total));
-    } else {
-        return T(__float2int_rn(__fdividef(sum, total)));
-    }
-}
-
-// Where the rows from `top` on lie, in samples from the image's start; negative for a blank row.
-__device__ inline void fill_row_offsets(int64_t *offsets, int count, int64_t top, const blur_plan &plan)
-{
+    const int64_t row_bytes = plan.image.width * plan.image.channels * sizeof(T);
+#pragma unroll 1
     for (int i = threadIdx.x; i < count; i += blockDim.x)
-        offsets[i] =
-            border_source(plan.border, top + i, plan.image.height) * plan.image.width * plan.image.channels;
+        offsets[i] = border_source(plan.border, top + i, plan.image.height) * row_bytes;
 }
 
 // The sums of a run of windows down one column, straight from global memory.
@@ -245,7 +223,8 @@ __device__ __forceinline__ void sum_column_run(Sum (&sums)[RUN], const Window<Su
 {
     sum_run(sums, window, [&](int i) {
         int64_t offset = row_offsets[i];
-        return widen(offset < 0 ? T(0) : __ldg(column + offset), prescale);
+        auto sample = reinterpret_cast<const T *>(reinterpret_cast<const char *>(column) + offset);
+        return widen(int(offset >> 32) < 0 ? T(0) : __ldg(sample), prescale);
     });
 }
 

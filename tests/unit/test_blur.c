@@ -244,7 +244,7 @@ static void every_dtype_channel_count_and_border(void **state)
 static void every_u8_radius_across_tiles(void **state)
 {
     (void)state;
-    for (int round = 0; round < 8 * 66; round += 10 / harness_rounds(10) | 1) {
+    for (int round = 0; round < 8 * 34; round += 10 / harness_rounds(10) | 1) {
         int radius = 1 + round / 8, channels = 1 + round / 2 % 4;
         if (harness_backend() == BACKEND_CPU && radius % 16 != 1)
             continue;
@@ -252,6 +252,20 @@ static void every_u8_radius_across_tiles(void **state)
         check_random(DTYPE_U8,
                      SHAPE(2 + random_below(300), random_below(2) ? width : width / 16 * 16, channels),
                      random_options(radius, round % 2));
+    }
+}
+
+static void integer_boxes_across_tiles(void **state)
+{
+    (void)state;
+    const int radii[] = {1, 3, 17, 63, 90, 91, 40, 128, 256};
+    for (int round = 0; round < harness_rounds(3 * 4 * COUNT(radii)); round++) {
+        int channels = 1 + round % 4, radius = radii[(round + round / 12) % COUNT(radii)];
+        uint64_t width = (128 + random_below(round % 5 ? 800 : 9000)) / channels + 1;
+        check_random(dtypes[round % 3],
+                     SHAPE(1 + random_below(2), 2 + random_below(round % 5 ? 200 : 30),
+                           random_below(2) ? width : width / 8 * 8, channels),
+                     random_options(radius, false));
     }
 }
 
@@ -316,6 +330,7 @@ static void more_than_2_to_the_31_samples(void **state)
         {{DTYPE_U8, 3, {131100, 8192, 4}}, {2, 1, "wrap"}},
         {{DTYPE_U8, 3, {87400, 8191, 3}}, {65, 0, "wrap"}},
         {{DTYPE_U8, 2, {2, 1073741900}}, {1, 0, "wrap"}},
+        {{DTYPE_U8, 3, {715827900, 1, 3}}, {1, 0, "zero"}},
         {{DTYPE_U8, 1, {2147483700}}, {2, 0, "wrap"}},
     };
     for (int i = 0; i < COUNT(cases); i++) {
@@ -389,6 +404,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(floats_keep_their_whole_range),
         cmocka_unit_test(every_dtype_channel_count_and_border),
         cmocka_unit_test(every_u8_radius_across_tiles),
+        cmocka_unit_test(integer_boxes_across_tiles),
         cmocka_unit_test(random_shapes),
         cmocka_unit_test(radius_above_the_image),
         cmocka_unit_test(largest_radii),
