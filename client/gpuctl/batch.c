@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { REDRAW_MS = 100, LISTED_FAILURES = 20 };
@@ -73,13 +74,25 @@ static void work_through(struct batch *batch, struct item **items, size_t count,
     sequence_release(sequence);
 }
 
-/* Makes do with as many connections as the daemon grants. */
+/* Each thread holds a handful, which on many cores is more than the usual soft limit. */
+static void allow_more_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/* Makes do with as many connections as the daemon grants. A refusal shows only at the first request. */
 static void hire_workers(struct batch *batch, struct gpujob *gpu)
 {
     const struct order *order = batch->workload.order;
     int wanted = batch->items.count < (size_t)order->threads ? (int)batch->items.count : order->threads;
     const char *path = gpujob_socket_path(gpu);
     batch->workers = or_exit(calloc((size_t)wanted, sizeof *batch->workers));
+    if (wanted > 1)
+        allow_more_descriptors();
     while (gpu) {
         batch->workers[batch->worker_count++] = (struct worker){.workload = &batch->workload, .gpu = gpu};
         gpu = NULL;

@@ -35,7 +35,7 @@ struct command {
     struct flag flags[COMMAND_MAX_FLAGS]; /* up to the first without a name */
     int min_operands, max_operands;
     bool parses_itself; /* every argument is handed over as an operand */
-    /* Returns the exit status. main flushes stdout and reports a failure to. */
+    /* Returns the exit status. main then flushes stdout, and reports a failed write. */
     int (*run)(const struct invocation *call);
 };
 

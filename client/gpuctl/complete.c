@@ -139,8 +139,8 @@ static void take_value(struct context *context, const struct flag *flag, const c
 static void take_flag(struct context *context, struct arguments *arguments, const struct argument *argument)
 {
     const struct flag *lists[] = {common_flags, context->params.flags,
-                                  context->command ? context->command->flags : common_flags};
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
+                                  context->command ? context->command->flags : NULL, NULL};
+    for (int i = 0; lists[i]; i++) {
         int index = flag_find(lists[i], argument);
         if (index < 0 || !lists[i][index].value)
             continue;

@@ -34,5 +34,5 @@ void items_release(struct items *items);
 /* Whether `path` leads to one of the inputs. */
 bool items_include_file(const struct items *items, const char *path);
 
-/* Follows the path of a result for which that is so. */
+/* What to say after such a path, if gpuctl chose it for a result. */
 #define REPLACES_INPUT "a result would replace this input; name another folder with -o, or leave it out"

@@ -39,7 +39,7 @@ void report_plain(const char *line);
 /* Shows `line` at the foot of stderr, a terminal, below whatever is printed through here. "" removes it. */
 void report_set_footer(const char *line);
 
-/* Go round other writes to stdout. */
+/* Call these before and after writing to stdout in any other way than print_line. */
 void report_hide_footer(void);
 void report_show_footer(void);
 

@@ -7,8 +7,8 @@
 
 enum { EXIT_WAIT_MS = 60000 };
 
-/* A descriptor that becomes readable when the daemon has exited, or -1. The kernel's word for its pid holds
- * across pid namespaces, and a socket that systemd listens on gives none worth waiting for. */
+/* A descriptor that becomes readable when the daemon has exited. -1 unless the kernel and the daemon agree on
+ * its pid, which they do not across pid namespaces or when systemd made the socket. */
 static int watch_daemon(struct gpujob *gpu)
 {
     struct sockaddr_un address;

@@ -267,8 +267,8 @@ static int deliver(struct task *task)
         return run_job(task);
     }
     char shape[SHAPE_TEXT_SIZE], *notes = task->notes.text;
-    bool is_printed = task->order->output_kind == OUTPUT_UNNAMED && task->destination.kind == TO_FILE;
-    if (task->destination.fell_back && task->origin && !is_printed)
+    bool path_is_printed = task->order->output_kind == OUTPUT_UNNAMED && task->destination.kind == TO_FILE;
+    if (task->destination.fell_back && task->origin && !path_is_printed)
         append(notes, sizeof task->notes.text, "%swritten as .npy, since %s cannot hold %s %s",
                *notes ? "; " : "", format_name(task->origin->format), dtype_names[task->type.dtype],
                shape_format(shape, &task->type));

@@ -1,5 +1,6 @@
 """Many inputs at once."""
 
+import contextlib
 import os
 import re
 import resource
@@ -158,13 +159,19 @@ def test_a_signal_leaves_no_partial_file(gpuctl, tmp_path, number):
             assert_array_equal(read_picture(out / name), 255 - pixels)
 
 
+def open_if_read(fifo):
+    """A descriptor to write to, if the pipe has a reader yet."""
+    with contextlib.suppress(OSError):
+        return os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
+
+
 def test_a_batch_ends_when_the_daemon_is_gone(tmp_path):
     os.mkfifo(tmp_path / "slow.txt")
     (tmp_path / "next.txt").write_text("1\n")
     with Daemon() as daemon:
         gpuctl = Gpuctl(daemon.env, tmp_path)
         with gpuctl.start("submit", "reduce", "slow.txt", "next.txt", "-j", 1) as process:
-            with open(tmp_path / "slow.txt", "w") as pipe:
+            with open(wait_until(lambda: open_if_read(tmp_path / "slow.txt")), "w") as pipe:
                 daemon.stop()
                 pipe.write("1\n")
             stderr = process.communicate()[1].decode()

@@ -162,7 +162,7 @@ def test_bash_completion(shell_env):
 def test_zsh_completion(shell_env):
     """Stand-ins for the three calls that work only inside the line editor."""
     script = """
-        compadd() { print -l ${(P)2} }
+        compadd() { print -l -- ${(P)2} }
         _files() { print FILES }
         compset() { [[ $PREFIX == --*=* ]] && IPREFIX=${PREFIX%%=*}= PREFIX=${PREFIX#*=} }
         words=(gpuctl "${(@s: :)2}"); CURRENT=$#words; PREFIX=$words[-1]

@@ -1,4 +1,4 @@
-"""Made-up photos: smooth shapes, edges and grain, which codecs and size recognition treat as they do real ones."""
+"""Made-up photos, with the smooth shapes, edges and grain that codecs and size recognition expect."""
 
 import numpy as np
 from PIL import Image
