@@ -94,7 +94,9 @@ void counters_add(struct counters *counters, const struct job_record *record)
     uint64_t counted = 0;
     for (size_t i = 0; i < name_count; i++) {
         struct op_counters *op = find_op(counters, names[i]);
-        uint64_t bit = op ? UINT64_C(1) << (op - counters->ops) : 0;
+        if (!op)
+            continue;
+        uint64_t bit = UINT64_C(1) << (op - counters->ops);
         if (bit & ~counted)
             op_add(op, record);
         counted |= bit;
