@@ -84,7 +84,7 @@ def time_pool(library, path, method):
     start = time.perf_counter()
     for worker in workers:
         worker.start()
-    checksums = {results.get(timeout=120) for _ in workers}
+    checksums = {results.get(timeout=60) for _ in workers}
     seconds = time.perf_counter() - start
     for worker in workers:
         worker.join()

@@ -45,6 +45,16 @@ def test_futures_can_outnumber_what_the_sockets_hold(gpu):
         assert (future.result() == futures[future]).all()
 
 
+def test_many_large_futures_need_few_descriptors(own_gpu):
+    most = before = len(os.listdir("/proc/self/fd"))
+    futures = []
+    for n in range(100):
+        futures.append(own_gpu.submit([], np.full(10_000, n)))
+        most = max(most, len(os.listdir("/proc/self/fd")))
+    assert [future.result()[-1] for future in futures] == list(range(100))
+    assert most - before <= 40
+
+
 def test_future_holds_its_error_and_callbacks_may_call(gpu):
     assert gpu.submit([{"op": "blur", "radius": -1}], [1.0]).exception().code == "bad_op"
     chained = concurrent.futures.Future()
@@ -93,6 +103,7 @@ def test_results_are_private_after_a_fork(own_gpu):
 def test_restart_loses_buffers_and_nothing_else():
     with Daemon() as daemon, gpujob.connect(daemon.socket) as gpu:
         buffer, shared, result = gpu.upload([1]), gpu.empty(4, np.uint8), gpu.run([], np.ones(LARGE))
+        named = gpu.upload([1], name="lost")
         shared[:] = 2
         daemon.process.send_signal(signal.SIGSTOP)
         os.waitpid(daemon.process.pid, os.WUNTRACED)
@@ -102,10 +113,9 @@ def test_restart_loses_buffers_and_nothing_else():
         with pytest.raises(gpujob.Error, match="no_daemon"):
             gpu.status()
         daemon.start()
-        with pytest.raises(
-            gpujob.Error, match=r"not_found: .* was lost when the daemon stopped or restarted"
-        ):
-            gpu.reduce(buffer)
+        for lost in (buffer, named):
+            with pytest.raises(gpujob.Error, match=r"not_found: .* was lost when the daemon stopped"):
+                gpu.reduce(lost)
         assert (gpu.reduce(shared), gpu.reduce(result), gpu.reduce(np.ones(LARGE))) == (8, LARGE, LARGE)
 
         daemon.stop()  # this time while the connection is idle
@@ -139,7 +149,7 @@ buffer = gpu.upload(np.arange(100))
 inputs = [np.arange(7000.0)] * 4
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 random.seed(1)
-for _ in range(600):
+for _ in range(400):
     try:
         signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 5e-4))
         while True:

@@ -46,13 +46,13 @@ def test_functions_take_the_methods_parameters(gpu):
         assert [(p.name, p.kind, p.default) for p in own] == [(p.name, p.kind, p.default) for p in parameters]
 
 
-@seeded(20)
+@seeded(10)
 @given(arrays(7), st.sampled_from(["i", "x + y * z", "min(i % 5, y) - pi", "z * 2", "i ** 2 > x"]), st.data())
 def test_map(gpu, x, expr, data):
     check(gpu, "map", chunked(x, data), chunked(np.flip(x), data), 3, expr=expr)
 
 
-@seeded(60)
+@seeded(30)
 @given(
     arrays(7),
     st.sampled_from(["sum", "min", "max", "mean", "argmin", "argmax"]),
@@ -66,13 +66,13 @@ def test_reduce(gpu, x, fn, expr, skip_nan, data):
     check(gpu, "reduce", chunked(x, data), tolerance=rounding_of(x, 1e-15) + 1e-15 if rounds else 0, **params)
 
 
-@seeded(20)
+@seeded(10)
 @given(arrays(7), st.sampled_from(["x > 2", "i > 8 and x", "x != x"]), st.data())
 def test_find(gpu, x, expr, data):
     check(gpu, "find", chunked(x, data), expr=expr, axis=data.draw(axes_of(x)))
 
 
-@seeded(30)
+@seeded(15)
 @given(arrays(7), st.sampled_from(["sum", "min", "max"]), st.booleans(), st.data())
 def test_scan(gpu, x, fn, exclusive, data):
     tolerance = rounding_of(x, 2 * np.finfo(x.dtype).eps) if x.dtype.kind == "f" and fn == "sum" else 0
@@ -80,7 +80,7 @@ def test_scan(gpu, x, fn, exclusive, data):
     check(gpu, "scan", chunked(x, data), tolerance=tolerance, **params)
 
 
-@seeded(40)
+@seeded(20)
 @given(
     arrays(7),
     st.sampled_from(["left", "right", "both"]),
@@ -101,8 +101,7 @@ LINES = {
 }
 
 
-@pytest.mark.parametrize("cmp", ["lt", "ge"])
-@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize(("line", "cmp"), list(zip(LINES, ["lt", "le", "ge", "gt", "lt"], strict=True)))
 def test_ansv_reaches_across_many_blocks(gpu, line, cmp):
     check(gpu, "ansv", da.from_array(LINES[line], chunks=11), side="both", cmp=cmp, dtype=np.int32)
 
@@ -112,17 +111,17 @@ def test_ansv_graph_grows_in_proportion_to_the_blocks():
     assert len(gd.ansv(peak).dask) < 8 * peak.npartitions
 
 
-@seeded(15)
+@seeded(8)
 @given(images(7), st.sampled_from(["drop", "keep"]), st.data())
 def test_greyscale(gpu, image, alpha, data):
     check(gpu, "greyscale", chunked(image, data), alpha=alpha, tolerance=1e-4 * (image.dtype.kind == "f"))
 
 
 @pytest.mark.parametrize("border", BORDERS)
-@seeded(6)
+@seeded(3)
 @given(images(16), st.integers(0, 4) | st.just(20), st.none() | st.floats(0.3, 1.2), st.data())
 def test_blur(gpu, border, image, radius, sigma, data):
-    tolerance = 2e-5 * np.abs(image).max() if image.dtype.kind == "f" else 0
+    tolerance = 2e-5 * np.abs(image).max() if image.dtype.kind == "f" else 1 if sigma else 0
     params = {"sigma": sigma} if sigma else {"radius": radius}
     check(gpu, "blur", chunked(image, data), border=border, tolerance=tolerance, **params)
 

@@ -59,31 +59,24 @@ def test_two_daemons_share_the_work_and_a_worker_may_die(gpu, tmp_path, monkeypa
     ):
         client.wait_for_workers(2, timeout=120)
 
-        def check(futures):
-            for (op, params), result in zip(CALLS, client.gather(futures), strict=True):
-                assert_same(result, getattr(gpu, op)(image, **params))
-
-        blocks = da.from_array(image, chunks=(16, 20, 3))
-        check(client.compute([getattr(gd, op)(blocks, **params) for op, params in CALLS]))
-        assert first.status()["jobs"]["done"] > 0 and second.status()["jobs"]["done"] > 0
-
-        # The last block is held back until the victim has done some of the work, and died with the results.
+        # The last block is held back until both have done some of the work, and the victim has died.
         gate = distributed.Event()
 
         def hold_last(block, block_id=None):
-            if block_id == (1, 3, 0):
+            if block_id == (1, 2, 0):
                 assert gate.wait(120)
             return block
 
-        held = da.from_array(image, chunks=(24, 15, 3)).map_blocks(hold_last, meta=image[:0, :0, :0])
+        held = da.from_array(image, chunks=(24, 20, 3)).map_blocks(hold_last, meta=image[:0, :0, :0])
         gate.set()
         lazy = [getattr(gd, op)(held, **params) for op, params in CALLS]
         gate.clear()
-        done_before = second.status()["jobs"]["done"]
+        before = {daemon: daemon.status()["jobs"]["done"] for daemon in (first, second)}
         futures = client.compute(lazy)
-        wait_until(lambda: second.status()["jobs"]["done"] > done_before + 3)
+        wait_until(lambda: all(daemon.status()["jobs"]["done"] > done for daemon, done in before.items()))
         assert not all(future.done() for future in futures)
         victim.kill()
         victim.wait()
         gate.set()
-        check(futures)
+        for (op, params), result in zip(CALLS, client.gather(futures), strict=True):
+            assert_same(result, getattr(gpu, op)(image, **params))

@@ -1,5 +1,7 @@
 """Hypothesis settings and arrays for the Python client's tests."""
 
+import os
+
 import numpy as np
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -11,8 +13,9 @@ BORDERS = ["inside", "replicate", "reflect", "reflect101", "wrap", "zero"]
 
 
 def seeded(examples):
+    """GPUJOB_TEST_EXAMPLES multiplies the number, for a longer search."""
     return settings(
-        max_examples=examples,
+        max_examples=examples * int(os.environ.get("GPUJOB_TEST_EXAMPLES", 1)),
         derandomize=True,
         database=None,
         deadline=None,

@@ -54,14 +54,18 @@ class Buffer:
             raise refusal(f"{self!r} {self._why_unusable()}", "not_found")
         return {"buffer": self._key}
 
+    def _outlived_daemon(self) -> bool:
+        link = self._link
+        return link.ended is not None and link.ended.code != "cancelled" and not link.inherited
+
     def _why_unusable(self) -> str:
+        if self._outlived_daemon():
+            return "was lost when the daemon stopped or restarted; upload it again"
         if self._link.inherited:
             return "belongs to the parent process; give it a name to share it"
         if not self._link.ended:
             return "belongs to another connection; give it a name to share it"
-        if self._link.ended.code == "cancelled":
-            return "went with its connection, which was closed"
-        return "was lost when the daemon stopped or restarted; upload it again"
+        return "went with its connection, which was closed"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

@@ -16,7 +16,7 @@ from gpujob._error import Error, refusal
 from gpujob._job import Job
 from gpujob._link import Link, Request
 from gpujob._ops import Ops
-from gpujob._regions import Lease, Pool, Region
+from gpujob._regions import Lease, Pool, Region, Turns
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -57,6 +57,7 @@ class Connection(Ops[Any]):
         self._dialing = threading.Lock()
         self._link: Link | None = None
         self._pool = Pool()
+        self._turns = Turns()
         self._plans: dict[bytes, ArrayType] = {}
 
     def _live_link(self) -> Link:
@@ -88,12 +89,16 @@ class Connection(Ops[Any]):
         """
         job = Job(steps, inputs, options)
         link = self._live_link()
-        reply = link.call(job.request(link, self._pool, self._plans, blocking=True), job.timeout)
+        try:
+            reply = link.call(job.request(link, self._pool, self._plans, blocking=True), job.timeout)
+        except Error as error:
+            raise job.explain(error) from error.__cause__
         return job.result(self, link, reply)
 
     def submit(self, steps: Steps, *inputs: Input, **options: Unpack[Options]) -> Future[Any]:
         """Like `run`, but returns a future as soon as the inputs are copied.
 
+        With eight large jobs pending it first waits for one, so that a long list of them reuses their memory.
         Arrays from `empty` are not copied, so leave them alone until it is done. Cancelling the future
         cancels the job. Its callbacks run on a background thread.
         """
@@ -105,24 +110,33 @@ class Connection(Ops[Any]):
         from concurrent.futures import Future  # slow to import
 
         link = self._live_link()
-        request = job.request(link, self._pool, self._plans, blocking=False)
+        if not job.is_quick():
+            job.turn = self._turns.take(wait=not link.in_callback())
+        try:
+            request = job.request(link, self._pool, self._plans, blocking=False)
+        except BaseException:
+            job.turn = None
+            raise
         future: Future[Any] = Future()
+        number = request.id  # a future outlives its request, and should not keep its bytes
+
+        def cancel(done: Future[Any]) -> None:
+            if done.cancelled():
+                link.post("cancel", {"request": number})
 
         def settle(answered: Request) -> None:
+            job.turn = None
             if not future.set_running_or_notify_cancel():
                 link.abandon(answered)
             elif answered.error:
-                future.set_exception(Error(*answered.error.args))
+                future.set_exception(job.explain(answered.error))
             else:
                 try:
                     future.set_result(job.result(self, link, answered.result))
                 except Exception as error:
                     future.set_exception(error)
 
-        number = request.id  # a future outlives its request, and should not keep its bytes
-        future.add_done_callback(
-            lambda _: link.post("cancel", {"request": number}) if _.cancelled() else None
-        )
+        future.add_done_callback(cancel)
         request.callback = settle
         link.send(request)
         return future

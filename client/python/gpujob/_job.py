@@ -10,7 +10,7 @@ import numpy as np
 from gpujob import _arrays
 from gpujob._arrays import DTYPES, NAMES
 from gpujob._buffer import Buffer
-from gpujob._error import refusal
+from gpujob._error import Error, refusal
 from gpujob._link import pack
 from gpujob._regions import lease_of, lend
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from gpujob._connection import Connection
     from gpujob._link import Link, Request
-    from gpujob._regions import Lease, Pool
+    from gpujob._regions import Lease, Pool, Turn
 
     Input: TypeAlias = ArrayLike | Buffer
     Steps: TypeAlias = Iterable[Mapping[str, Any]] | Mapping[str, Any]
@@ -68,6 +68,7 @@ def _describe(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
 
 class Job:
     staging: Lease | None = None
+    turn: Turn | None = None
     result_is_staged = False
 
     def __init__(self, steps: Steps, inputs: Sequence[Input], options: Options) -> None:
@@ -193,6 +194,13 @@ class Job:
         if out:
             params["out"] = out
         return "submit", params
+
+    def explain(self, error: Error) -> Error:
+        """A copy of an error, with what the daemon cannot know about a name that it lacks."""
+        lost = [x for x in self.inputs if isinstance(x, Buffer) and x.name and x._outlived_daemon()]
+        if error.code == "not_found" and lost:
+            return refusal(f"{error.message}. {lost[0]!r} {lost[0]._why_unusable()}", error.code)
+        return Error(*error.args)
 
     def result(self, connection: Connection, link: Link, reply: dict[str, Any]) -> Any:
         staging, self.staging = self.staging, None

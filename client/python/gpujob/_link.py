@@ -10,6 +10,7 @@ step can be repeated.
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import itertools
 import math
@@ -98,7 +99,7 @@ class Link:
         self._heard = monotonic()
         self._last_wait = 0.0
 
-        self._collecting = False
+        self._collector: list[int] = []  # the background thread's id, while it runs
         self._chores: SimpleQueue[None] = SimpleQueue()  # wakes an idle collector
         self._progress = Waiter()  # wakes a busy one
         self._owed: set[Request] = set()  # whose callbacks have not run
@@ -176,6 +177,9 @@ class Link:
                     self._wait(Waiter(), math.inf)
         return not self.ended
 
+    def in_callback(self) -> bool:
+        return threading.get_ident() in self._collector
+
     def close(self) -> None:
         with self._writing:
             if self.ended:
@@ -211,22 +215,22 @@ class Link:
                     sent.extend(
                         map(self._socket.sendmsg, [[request.message]], [rights], [socket.MSG_NOSIGNAL])
                     )
-                if rest := request.message[sum(sent) :]:
+                if (done := sum(sent)) < len(request.message):
+                    rest = memoryview(request.message)[done:]
                     sent.extend(map(self._socket.send, (rest,), (socket.MSG_NOSIGNAL,)))
                 else:
                     outbox.popleft()
         except BlockingIOError:
-            if not self._congested:
-                self._poller.modify(self._socket, _READABLE | select.EPOLLOUT)
-                self._wake_collector()
-                self._congested = True
+            self._congested = True
+            self._poller.modify(self._socket, _READABLE | select.EPOLLOUT)
+            self._wake_collector()
         except (BrokenPipeError, ConnectionResetError):
             outbox.clear()
             self._hang_up()
         else:
             if self._congested and not self.ended:
-                self._congested = False
                 self._poller.modify(self._socket, _READABLE)
+                self._congested = False
 
     def _wait(self, waiter: Waiter, deadline: float) -> bool:
         """Waits until `waiter` is done or the link has gone; false at the deadline."""
@@ -308,7 +312,7 @@ class Link:
             self._discard(request)
         if request.callback:
             self._answered.append(request)
-        if self._collecting and (request.callback or not request.wanted):
+        if self._collector and (request.callback or not request.wanted):
             self._progress.done = True
             self._progress.ring()
         self._pending.pop(request.id, None)
@@ -328,16 +332,14 @@ class Link:
 
     def _wake_collector(self) -> None:
         """Called with `_writing` held."""
-        if not self._collecting:
-            threading.Thread(target=self._collect, name="gpujob", daemon=True).start()
-            self._collecting = True
+        if not self._collector:
+            # Thread.start waits and takes locks, which suits neither an interrupt nor a finalizer.
+            self._collector.extend(map(_thread.start_new_thread, [self._collect], [()]))
         elif self._chores.empty():
             self._chores.put(None)
 
     def _collect(self) -> None:
         """Runs callbacks, and empties a congested outbox."""
-        with self._writing:  # until the thread that started this one has said so
-            pass
         while True:
             while self._owed or (self._outbox and not self.ended):
                 self._progress.done = False
@@ -350,7 +352,7 @@ class Link:
             except Empty:
                 with self._writing:
                     if not self._owed and (self.ended or not self._outbox):
-                        self._collecting = False
+                        self._collector.clear()
                         return
 
     def _run_callback(self, request: Request) -> None:

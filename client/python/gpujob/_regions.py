@@ -8,6 +8,7 @@ import fcntl
 import mmap
 import os
 import weakref
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 _IDLE_BYTES = 256 << 20  # kept for later jobs, beyond the two regions used last
 _IDLE_REGIONS = 16
+_PENDING_FUTURES = 8
+_LONGEST_WAIT = 10  # for one of them: a callback may be waiting for the caller in turn
 _LENT_RESULTS = 8  # results that may live in regions at once; each costs descriptors and pinned memory
 
 
@@ -137,6 +140,32 @@ class Pool:
     def close(self) -> None:
         self._open = False
         self._idle.clear()
+
+
+class Turn:
+    """One of the places for large futures, until it is dropped."""
+
+    def __init__(self, free: SimpleQueue[None]) -> None:
+        self._free = free
+
+    def __del__(self) -> None:
+        self._free.put(None)
+
+
+class Turns:
+    """Holds back a caller who submits large jobs faster than they finish, since each takes a region."""
+
+    def __init__(self) -> None:
+        self._free: SimpleQueue[None] = SimpleQueue()
+        for _ in range(_PENDING_FUTURES):
+            self._free.put(None)
+
+    def take(self, wait: bool) -> Turn | None:
+        try:
+            self._free.get(wait, _LONGEST_WAIT)
+        except Empty:
+            return None
+        return Turn(self._free)
 
 
 _lent: weakref.WeakValueDictionary[int, Lease] = weakref.WeakValueDictionary()

@@ -58,7 +58,6 @@ def greyscale(
         chunks=(*image.chunks[:place], *((size,) for size in shape[place:])),
         drop_axis=list(range(len(shape), image.ndim)),
         meta=np.empty((0,) * len(shape), dtype),
-        token="gpujob-greyscale",
     )
     return result
 
