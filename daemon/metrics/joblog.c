@@ -18,6 +18,7 @@ enum {
     TRANSACTION_ROWS = 8192,
     TICK_MS = 100,
     IDLE_TICKS = 20, /* then the writer sleeps until it is woken, which costs the loop a system call */
+    RECOVERY_MS = 1000,
     FLUSH_WAIT_MS = 2000,
 };
 
@@ -45,13 +46,17 @@ struct joblog {
     struct logfile file;
     struct batch draining;
     size_t drained;
+    uint64_t lost_ns; /* when the file last refused rows; 0 if it never has */
+    bool wrote_since;
     const struct row *rows[TRANSACTION_ROWS];
 };
 
 /* Tells `status` and stderr how the file is. */
 static void publish_health(struct joblog *log, enum logfile_outcome outcome)
 {
-    bool failing = outcome != LOGFILE_OK;
+    /* A nearly full disk takes a small batch now and then, which is not yet a recovery. */
+    bool shaky = log->lost_ns && (!log->wrote_since || clock_ns() - log->lost_ns < RECOVERY_MS * NS_PER_MS);
+    bool failing = outcome != LOGFILE_OK || shaky;
     const char *message = failing ? log->file.fault.message : log->file.notice.message;
     pthread_mutex_lock(&log->lock);
     bool changed = strcmp(log->error, message) != 0;
@@ -94,6 +99,10 @@ static enum logfile_outcome write_step(struct joblog *log, uint64_t limit, bool 
     if (outcome == LOGFILE_RETRY && !log->file.db)
         outcome = logfile_write(&log->file, &write);
     *over_limit = write.over_limit;
+    if (write.count > 0 && outcome == LOGFILE_FAILED)
+        log->lost_ns = clock_ns();
+    if (write.count > 0)
+        log->wrote_since = outcome == LOGFILE_OK;
     publish_health(log, outcome);
 
     pthread_mutex_lock(&log->lock);
@@ -175,6 +184,8 @@ static void *run_writer(void *context)
             outcome = write_step(log, orders.limit, &over_limit);
             applied_limit = orders.limit;
             idle_ticks = 0;
+        } else {
+            publish_health(log, outcome);
         }
         if (orders.stop && outcome == LOGFILE_RETRY)
             return NULL;

@@ -101,15 +101,19 @@ def test_a_reader_that_never_ends_cannot_fill_the_disk():
 def test_a_full_disk_drops_rows_until_there_is_room():
     with Daemon() as daemon:
         unlimited = resource.RLIM_INFINITY
-        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (200_000, unlimited))
-        send_bulky_jobs(daemon, 200)
+        run_jobs(daemon, 5)
+        settled_log(daemon)
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (4096, unlimited))
+        run_jobs(daemon, 200)
         log = settled_log(daemon)
-        assert log["failing"] and str(daemon.db) in log["error"]
-        assert log["dropped"] > 0 and log["written"] + log["dropped"] == 200
+        assert (log["written"], log["dropped"], log["failing"]) == (5, 200, True)
+        assert str(daemon.db) in log["error"]
 
         resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
         run_jobs(daemon, 10)
-        assert settled_log(daemon) == log | {"written": log["written"] + 10, "failing": False, "error": None}
+        wait_until(lambda: not daemon.status()["log"]["failing"])
+        assert settled_log(daemon) == log | {"written": 15, "failing": False, "error": None}
+        assert scalar(daemon.db, "SELECT count(*) FROM jobs") == 15
         assert scalar(daemon.db, "PRAGMA integrity_check") == "ok"
 
 

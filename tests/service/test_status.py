@@ -1,5 +1,6 @@
 """gpuctl status, in its three forms."""
 
+import ctypes
 import json
 import os
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.daemon import Daemon
+from support.daemon import Daemon, wait_until
 from support.service import PIXELS, gpuctl, need, settled_log
 from support.wire import WireError
 
@@ -17,18 +18,22 @@ from support.wire import WireError
 HOSTILE_NAME = 'a"\\\x1b[2J\té'
 
 
+def set_program_name(name):
+    pr_set_name = 15
+    assert ctypes.CDLL(None).prctl(pr_set_name, name, 0, 0, 0) == 0
+
+
 @pytest.fixture(scope="module")
 def used():
     """A daemon that has run known jobs for a client with a hostile name, and their total times."""
-    name = Path("/proc/self/comm")
-    own_name = name.read_bytes().rstrip(b"\n")
+    own_name = Path("/proc/self/comm").read_bytes().rstrip(b"\n")
     with Daemon(memory_limit="4M", streams=2) as daemon:
-        name.write_bytes(HOSTILE_NAME.encode())
+        set_program_name(HOSTILE_NAME.encode())
         try:
             with daemon.connect() as client, daemon.connect() as second:
                 client.upload(np.zeros(1 << 20, np.uint8))
                 second.call("status")
-                name.write_bytes(own_name)
+                set_program_name(own_name)
                 chains = [[{"op": "blur"}]] * 20 + [[{"op": "greyscale"}, {"op": "blur"}, {"op": "blur"}]]
                 times = [client.submit(steps, PIXELS)["times"]["total_us"] for steps in chains]
                 with pytest.raises(WireError):
@@ -36,7 +41,7 @@ def used():
                 settled_log(daemon)
                 yield daemon, times
         finally:
-            name.write_bytes(own_name)
+            set_program_name(own_name)
 
 
 def test_counters(used):
@@ -77,7 +82,7 @@ def test_the_gpus_own_readings(used):
     status = used[0].status()
     if status["backend"] != "cuda":
         pytest.skip("NVML needs a GPU")
-    device = status["device"]
+    device = wait_until(lambda: "temperature_c" in (device := used[0].status()["device"]) and device)
     assert 0 <= device["utilization_percent"] <= 100 and 0 < device["temperature_c"] < 120
     assert device.get("memory_others", 0) < device["memory_total"]
     assert re.search(r"\d+% busy, \d+ C", gpuctl(used[0], "status"))
