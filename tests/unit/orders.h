@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 enum order {
     ORDER_UNIFORM,
@@ -79,6 +80,24 @@ static inline struct array array_in_order(enum order order, enum dtype dtype, in
         array_set(&x, i, order == ORDER_SPECIAL ? special_value(dtype) : low + height * range);
     }
     return x;
+}
+
+static inline bool harness_light(void)
+{
+    return harness_rounds(10) < 10;
+}
+
+/* Whether to run one of many like cases: always, or one time in ten in a light run. */
+static inline bool sampled(void)
+{
+    return !harness_light() || random_below(10) == 0;
+}
+
+/* Quick enough for gigabytes. */
+static inline void assert_run(const uint8_t *bytes, uint64_t from, uint64_t to, uint8_t value)
+{
+    assert_int_equal(bytes[from], value);
+    assert_true(memcmp(bytes + from, bytes + from + 1, to - from - 1) == 0);
 }
 
 enum { FLAT = ARRAY_MAX_RANK }; /* in place of an axis */

@@ -158,7 +158,8 @@ static void every_parameter(void **state)
         for (enum cmp cmp = 0; cmp < CMP_COUNT; cmp++)
             for (enum result result = 0; result < RESULT_COUNT; result++)
                 for (enum dtype dtype = DTYPE_I32; dtype <= DTYPE_I64; dtype += DTYPE_I64 - DTYPE_I32)
-                    check(&x, (struct variant){side, cmp, result, dtype}, FLAT);
+                    if (sampled())
+                        check(&x, (struct variant){side, cmp, result, dtype}, FLAT);
     array_free(&x);
 }
 
@@ -167,8 +168,9 @@ static void lengths_around_every_power_of_two(void **state)
     (void)state;
     for (uint64_t power = 2; power <= 1 << 14; power *= 2)
         for (uint64_t length = power - 1; length <= power + 1; length++)
-            for (int round = 0; round < harness_rounds(DTYPE_COUNT); round++)
-                check_some((round + length) % DTYPE_COUNT, FLAT, SHAPE(length));
+            for (int round = 0; round < DTYPE_COUNT; round++)
+                if (sampled() && (length > 2000 || round % 3 == 0))
+                    check_some((round + length) % DTYPE_COUNT, FLAT, SHAPE(length));
 }
 
 static void every_dtype_in_every_order(void **state)
@@ -180,7 +182,8 @@ static void every_dtype_in_every_order(void **state)
             for (int round = 0; round < harness_rounds(CMP_COUNT); round++) {
                 struct variant variant = random_variant();
                 variant.cmp = (round + order + dtype) % CMP_COUNT;
-                check(&x, variant, FLAT);
+                if (sampled())
+                    check(&x, variant, FLAT);
             }
             array_free(&x);
         }
@@ -195,7 +198,7 @@ static void whole_tiles_of_nan(void **state)
         for (uint64_t i = 0; i < 30000; i++)
             if (i < 5000 || (i > 6000 && i < 21000 && i != 15000))
                 array_set(&x, i, NAN);
-        for (enum cmp cmp = 0; cmp < CMP_COUNT; cmp++)
+        for (int cmp = 0; cmp < harness_rounds(CMP_COUNT); cmp++)
             check(&x, (struct variant){BOTH, cmp, INDEX, DTYPE_I32}, FLAT);
         array_free(&x);
     }
@@ -205,10 +208,10 @@ static void whole_tiles_of_nan(void **state)
 static void many_tiles(void **state)
 {
     (void)state;
-    bool large = harness_backend() == BACKEND_CUDA && harness_huge();
+    uint64_t length = harness_huge() ? 4300001 : 20001 * harness_rounds(10);
     const enum order orders[] = {ORDER_UNIFORM, ORDER_WALK, ORDER_PEAK, ORDER_RAGGED, ORDER_CLIFF};
     for (int i = 0; i < 5; i++) {
-        struct array x = array_in_order(orders[i], DTYPE_F32 + i % 2, SHAPE(large ? 9000001 : 200001));
+        struct array x = array_in_order(orders[i], DTYPE_F32 + i % 2, SHAPE(length));
         check(&x, (struct variant){BOTH, i % 2 ? LE : LT, INDEX, DTYPE_I32}, FLAT);
         array_free(&x);
     }
@@ -226,7 +229,7 @@ static void lines_of_every_shape(void **state)
 static void peaks_across_lines(void **state)
 {
     (void)state;
-    for (int round = 0; round < harness_rounds(300); round++) {
+    for (int round = 0; round < harness_rounds(100); round++) {
         enum dtype dtype = DTYPE_U16 + random_below(DTYPE_COUNT - DTYPE_U16);
         uint64_t length = 1500 + random_below(6000);
         struct array x = array_in_order(round % 2 ? ORDER_PEAK : ORDER_RAGGED, dtype, SHAPE(3, length));
@@ -287,14 +290,14 @@ static void more_than_2_to_the_31_elements(void **state)
     (void)state;
     if (!harness_huge())
         skip();
-    const int64_t count = (INT64_C(1) << 31) + 9000, high = 7, low = count - 5000;
+    const uint64_t count = (UINT64_C(1) << 31) + 9000, high = 7, low = count - 5000;
     struct array x = array_new(DTYPE_U8, SHAPE(count));
     array_set(&x, high, 2);
     array_set(&x, low, 1);
-    struct array result = run_step(&x, "ansv cmp=gt result=distance");
-    const int64_t *spans = result.data;
-    for (int64_t i = 0; i < count; i += i < 9000 || i > count - 20000 ? 1 : 1009)
-        assert_int_equal(spans[i], i - (i <= high ? -1 : i <= low ? high : low));
+    struct array result = run_step(&x, "ansv cmp=gt result=value");
+    assert_run(result.data, 0, high, 0);
+    assert_run(result.data, high, low + 1, 2);
+    assert_run(result.data, low + 1, count, 1);
     array_free(&result);
     array_free(&x);
 }

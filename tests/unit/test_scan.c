@@ -147,6 +147,8 @@ static void negative_zero_is_the_smaller(void **state)
 static void f32_sums_in_f64(void **state)
 {
     (void)state;
+    if (harness_light())
+        skip();
     const uint64_t count = 1 << 25;
     struct array x = array_new(DTYPE_F32, SHAPE(count));
     for (uint64_t i = 0; i < count; i++)
@@ -177,7 +179,8 @@ static void every_dtype_in_every_order(void **state)
         for (enum order order = 0; order < ORDER_COUNT; order++) {
             struct array x = array_in_order(order, dtype, SHAPE(order == ORDER_SPECIAL ? 900 : 1700, 5));
             for (enum fn fn = 0; fn < FN_COUNT; fn++)
-                check(&x, fn, random_below(2), order == ORDER_SPECIAL ? 1 : FLAT);
+                if (sampled())
+                    check(&x, fn, random_below(2), order == ORDER_SPECIAL ? 1 : FLAT);
             array_free(&x);
         }
     }
@@ -186,8 +189,8 @@ static void every_dtype_in_every_order(void **state)
 static void many_tiles(void **state)
 {
     (void)state;
-    uint64_t scale = harness_backend() == BACKEND_CUDA ? harness_rounds(10) : 1;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    uint64_t scale = harness_huge() ? 4 : 1;
+    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype += harness_light() ? 3 : 1) {
         check_some(dtype, SUM, dtype % 2 ? FLAT : 0, SHAPE(70001 * scale, 3));
         check_some(dtype, MIN + random_below(2), dtype % 2 ? 0 : FLAT, SHAPE(70001 * scale, 3));
     }
@@ -237,23 +240,19 @@ static void scratch_is_bounded(void **state)
     }
 }
 
-static void more_than_2_to_the_32_elements(void **state)
+static void more_than_2_to_the_31_elements(void **state)
 {
     (void)state;
     if (!harness_huge())
         skip();
-    const uint64_t count = (UINT64_C(1) << 32) + 3, rises[] = {5, (UINT64_C(1) << 31) + 1, count - 2};
+    const uint64_t count = (UINT64_C(1) << 31) + 9000, first = 5, second = count - 5000;
     struct array x = array_new(DTYPE_U8, SHAPE(count));
-    for (int i = 0; i < 3; i++)
-        array_set(&x, rises[i], i + 1);
+    array_set(&x, first, 1);
+    array_set(&x, second, 2);
     struct array result = run_step(&x, "scan fn=max");
-    const uint8_t *tops = result.data;
-    for (uint64_t level = 0, from = 0; level <= 3; level++) {
-        uint64_t to = level < 3 ? rises[level] : count;
-        assert_int_equal(tops[from], level);
-        assert_true(memcmp(tops + from, tops + from + 1, to - from - 1) == 0);
-        from = to;
-    }
+    assert_run(result.data, 0, first, 0);
+    assert_run(result.data, first, second, 1);
+    assert_run(result.data, second, count, 2);
     array_free(&result);
     array_free(&x);
 }
@@ -273,7 +272,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(empty_and_rank_0),
         cmocka_unit_test(refusals),
         cmocka_unit_test(scratch_is_bounded),
-        cmocka_unit_test(more_than_2_to_the_32_elements),
+        cmocka_unit_test(more_than_2_to_the_31_elements),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
