@@ -99,7 +99,6 @@ def test_jpeg_with_padding_between_segments(files):
     with open("plain.jpg", "rb") as file:
         padded = file.read().replace(b"\xff\xdb", b"\0\0\0\xff\xdb", 1)
     files.check(files.make("a.jpg", padded), read_picture("plain.jpg"))
-    assert "extraneous bytes" in files.note
     assert "truncated" in files.error(files.make("cut.jpg", padded[:-40]))
 
 

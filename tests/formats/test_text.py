@@ -198,3 +198,8 @@ def test_floats_are_read_correctly_rounded(files, noise):
 )
 def test_written_text(files, array, name, text):
     assert files.write(array, name).read_text() == text
+
+
+@pytest.mark.parametrize("name", ["A.CSV", "a.dat", "a.raw", "a.png", "a"])
+def test_text_under_any_name(files, name):
+    files.check(files.make(name, "x\n1\n2\n"), np.array([1, 2]))

@@ -1,4 +1,4 @@
-"""What gpuctl writes, as other programs read it, and what it says when a format holds less than the result."""
+"""What gpuctl writes, as other programs read it, and what it says when a format holds too little."""
 
 import io
 from pathlib import Path

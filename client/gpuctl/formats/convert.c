@@ -78,8 +78,22 @@ static void store(struct conversion *c, void *out, size_t index, double value)
         ((uint16_t *)out)[index] = (uint16_t)whole;
 }
 
+/* The commonest conversion, which needs no arithmetic. */
+static void drop_8_bit_alpha(struct conversion *c, const uint8_t *in, void *out)
+{
+    size_t pixels = c->to.height * c->to.width, step = c->from.channels;
+    copy_strided(out, 0, in, 0, (ptrdiff_t)step, 1, pixels, step - 1);
+    for (size_t i = 1; i <= pixels && !c->translucent; i++)
+        c->translucent = in[i * step - 1] != c->white;
+}
+
 static void convert_pixels(struct conversion *c, const void *in, void *out)
 {
+    if (c->from.dtype == DTYPE_U8 && c->to.dtype == DTYPE_U8 && image_has_alpha(&c->from) &&
+        c->to.channels == c->from.channels - 1 && !c->divide_by_alpha) {
+        drop_8_bit_alpha(c, in, out);
+        return;
+    }
     size_t pixels = c->to.height * c->to.width, colours = c->from.channels <= 2 ? 1 : 3;
     size_t read = 0, written = 0;
     for (size_t i = 0; i < pixels; i++) {

@@ -82,20 +82,22 @@ static int read_as(struct reading *reading, enum file_format format)
     return readers[format](reading);
 }
 
-/* A signature of two or three bytes can be the chance start of samples or text. If such a file does not read
- * as that format, and its name or the options say what else it is, it gets a second try. */
-static int read_by_signature(struct reading *reading, enum file_format format, enum file_format otherwise)
+/* If the file fails as `format` with the code `doubt`, it gets a second try as `otherwise`, unless that is
+ * FORMAT_COUNT. The first error stands. */
+static int read_as_either(struct reading *reading, enum file_format format, int doubt,
+                          enum file_format otherwise)
 {
     int code = read_as(reading, format);
-    if (code != ERR_IO || otherwise == FORMAT_COUNT || reading->canvas)
+    if (code != doubt || otherwise == FORMAT_COUNT || reading->canvas)
         return code;
-    struct error first = *reading->err;
     decoded_release(reading->out);
+    struct decoded first = *reading->out;
+    struct error first_error = *reading->err;
     *reading->out = (struct decoded){0};
     if (read_as(reading, otherwise) == 0)
         return 0;
-    reading->out->choice_count = 0;
-    *reading->err = first;
+    *reading->out = first;
+    *reading->err = first_error;
     return code;
 }
 
@@ -110,19 +112,20 @@ static int read_any(struct reading *reading)
         return bad_file(reading->err, "the file is empty");
 
     const struct signature *signature = find_signature(reading);
+    /* A signature of a few bytes can also be the chance start of samples or text. */
+    enum file_format stated = said_raw ? FORMAT_RAW : format_is_text(named) ? FORMAT_TEXT : FORMAT_COUNT;
     if (signature && !signature->refusal)
-        return read_by_signature(reading, signature->format,
-                                 said_raw && signature->size <= 4 ? FORMAT_RAW : FORMAT_COUNT);
+        return read_as_either(reading, signature->format, ERR_IO,
+                              said_raw && signature->size <= 4 ? FORMAT_RAW : FORMAT_COUNT);
     if (starts_as_pnm(reading->data, reading->size))
-        return read_by_signature(reading, FORMAT_PNM,
-                                 said_raw                ? FORMAT_RAW
-                                 : format_is_text(named) ? FORMAT_TEXT
-                                                         : FORMAT_COUNT);
+        return read_as_either(reading, FORMAT_PNM, ERR_IO, stated);
     if (signature && !raw_options)
         return bad_file(reading->err, "the file is %s", signature->refusal);
+
+    bool may_be_text = !(said_raw && raw_options) && looks_like_text(reading->data, reading->size);
     if (said_raw)
-        return read_as(reading, FORMAT_RAW);
-    if (looks_like_text(reading->data, reading->size)) {
+        return read_as_either(reading, FORMAT_RAW, ERR_BAD_REQUEST, may_be_text ? FORMAT_TEXT : FORMAT_COUNT);
+    if (may_be_text) {
         int code = read_as(reading, FORMAT_TEXT);
         if (code != ERR_IO || !has_name || format_is_text(named))
             return code;

@@ -20,25 +20,22 @@ static bool multiply_wide(uint64_t digits, int exponent, double *value)
     uint128 product =
         (power >> 64) * factor + ((uint128)(uint64_t)power * factor >> 64); /* under 2 too low */
 
-    int dropped = 74 + (int)(product >> 127);
-    uint128 half = (uint128)1 << (dropped - 1), rest = product & (2 * half - 1);
-    int biased = power_of_ten_exponent(exponent) - zeros + dropped + 1012;
-    if ((rest <= half && rest + 2 >= half) || biased < 1 || biased > 2046)
+    /* Keep 53 bits, rounded by the rest. */
+    uint64_t upper = (uint64_t)(product >> 64), lower = (uint64_t)product;
+    int dropped = 10 + (int)(upper >> 63);
+    uint64_t half = UINT64_C(1) << (dropped - 1), rest = upper & (2 * half - 1);
+    int biased = power_of_ten_exponent(exponent) - zeros + dropped + 1076;
+    if ((rest == half && lower == 0) || (rest == half - 1 && lower >= UINT64_MAX - 1) || biased < 1 ||
+        biased > 2046)
         return false;
     /* The leading 1, and a carry from rounding, add into the exponent. */
-    uint64_t bits = ((uint64_t)(biased - 1) << 52) + (uint64_t)(product >> dropped) + (rest > half);
+    uint64_t bits = ((uint64_t)(biased - 1) << 52) + (upper >> dropped) + (rest >= half);
     memcpy(value, &bits, sizeof bits);
     return true;
 }
 
-double decimal_to_double(uint64_t digits, int exponent)
+double decimal_to_double_wide(uint64_t digits, int exponent)
 {
-    static const double exact[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-                                   1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    /* One operation on exact operands rounds once. */
-    if (digits >> 53 == 0 && abs(exponent) <= 22)
-        return exponent < 0 ? (double)(int64_t)digits / exact[-exponent]
-                            : (double)(int64_t)digits * exact[exponent];
     double value = 0;
     if (digits == 0 || multiply_wide(digits, exponent, &value))
         return value;

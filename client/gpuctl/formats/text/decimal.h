@@ -23,21 +23,54 @@ struct decimal {
  * an exponent; or inf or nan. */
 bool decimal_parse(struct text text, char mark, struct decimal *number);
 
+/* decimal_to_double's way for what is not exact in a double. */
+double decimal_to_double_wide(uint64_t digits, int exponent);
+
 /* The double nearest to digits * 10^exponent. */
-double decimal_to_double(uint64_t digits, int exponent);
+static inline double decimal_to_double(uint64_t digits, int exponent)
+{
+    static const double exact[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+                                   1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    /* One operation on exact operands rounds once. */
+    if (digits >> 53 || exponent < -22 || exponent > 22)
+        return decimal_to_double_wide(digits, exponent);
+    return exponent < 0 ? (double)(int64_t)digits / exact[-exponent]
+                        : (double)(int64_t)digits * exact[exponent];
+}
 
 static inline bool is_digit(char c)
 {
     return (unsigned)(c - '0') < 10;
 }
 
-/* Appends digits to `*value`, which wraps after 19 of them. */
+/* The value of eight digits, each 0 to 9, with the first in the lowest byte. */
+static inline uint64_t eight_digits(uint64_t digits)
+{
+    uint64_t pairs = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+    uint64_t fours = (pairs * 100 + (pairs >> 16)) & 0x0000ffff0000ffff;
+    return (uint32_t)(fours * 10000 + (fours >> 32));
+}
+
+/* Appends digits to `*value`, which wraps after 19 of them. A word at a time, so that how many there are is
+ * no branch to mispredict. */
 static inline const char *scan_digits(const char *at, const char *end, uint64_t *value)
 {
-    uint64_t sum = *value;
+    static const uint32_t scales[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+    const uint64_t ones = UINT64_MAX / 255;
+    for (; end - at >= 8; at += 8) {
+        uint64_t word;
+        memcpy(&word, at, sizeof word);
+        word ^= ones * '0';
+        uint64_t others = (word | (word + ones * (0x80 - 10))) & ones * 0x80;
+        if (others) {
+            int count = __builtin_ctzll(others) / 8;
+            *value = *value * scales[count] + eight_digits(word << 8 << (56 - 8 * count));
+            return at + count;
+        }
+        *value = *value * scales[8] + eight_digits(word);
+    }
     for (; at < end && is_digit(*at); at++)
-        sum = sum * 10 + (*at - '0');
-    *value = sum;
+        *value = *value * 10 + (*at - '0');
     return at;
 }
 
