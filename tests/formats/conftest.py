@@ -41,6 +41,11 @@ class Files:
         assert self.gpuctl.files() == before
         return line
 
+    def read_all(self, names, *flags):
+        """Many files for the price of one process."""
+        self.gpuctl(*self.UNCHANGED, *names, *flags, "-o", "out/", "--to", "npy")
+        return [np.load(f"out/{Path(name).stem}.npy") for name in names]
+
     def check(self, source, expected, *flags):
         np.testing.assert_array_equal(self.read(source, *flags), expected, strict=True)
 

@@ -11,19 +11,21 @@ from support.pictures import photo, read_picture, write_picture
 
 tifffile = pytest.importorskip("tifffile")
 
+ORIENTATION = 0x0112
 DTYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"]
 
 
-@pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.webp", "a.tif"])
-def test_orientation(files, name, orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    write_picture(name, photo(70, 67), exif=exif)
-    write_picture("plain" + name, photo(70, 67))
-    expected = Image.fromarray(read_picture("plain" + name))
-    expected.getexif()[0x0112] = orientation
-    files.check(name, np.asarray(ImageOps.exif_transpose(expected)))
+@pytest.mark.parametrize("extension", ["png", "jpg", "webp", "tif"])
+def test_orientation(files, extension):
+    write_picture(f"plain.{extension}", photo(70, 67))
+    plain, exif = Image.fromarray(read_picture(f"plain.{extension}")), Image.Exif()
+    names = [f"{orientation}.{extension}" for orientation in range(1, 9)]
+    for orientation, name in enumerate(names, 1):
+        exif[ORIENTATION] = orientation
+        write_picture(name, photo(70, 67), exif=exif)
+    for orientation, actual in enumerate(files.read_all(names), 1):
+        plain.getexif()[ORIENTATION] = orientation
+        np.testing.assert_array_equal(actual, ImageOps.exif_transpose(plain), f"orientation {orientation}")
 
 
 @pytest.mark.parametrize("name", ["A.PNG", "a.jpg", "a.raw", "a.csv", "a"])
@@ -42,11 +44,12 @@ def test_other_formats_are_refused_by_name(files, kind, named):
 @pytest.mark.parametrize(
     "layout", [{}, {"tile": (16, 32)}, {"byteorder": ">", "compression": "zlib", "bigtiff": True}]
 )
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_tiff_dtypes(files, noise, dtype, layout):
-    pixels = noise((21, 37, 3), dtype)
-    tifffile.imwrite("a.tif", pixels, photometric="rgb", **layout)
-    files.check("a.tif", pixels)
+def test_tiff_dtypes(files, noise, layout):
+    pictures = {f"{dtype}.tif": noise((21, 37, 3), dtype) for dtype in DTYPES}
+    for name, pixels in pictures.items():
+        tifffile.imwrite(name, pixels, photometric="rgb", **layout)
+    for actual, pixels in zip(files.read_all(pictures), pictures.values(), strict=True):
+        np.testing.assert_array_equal(actual, pixels, strict=True)
 
 
 def test_tiff_planes_halves_and_bands(files, noise):
@@ -121,11 +124,14 @@ def test_pnm(files, content, expected, dtype):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("dtype", [*DTYPES, ">u2", ">i8", ">f4", "f2", ">f2", "?"])
-def test_npy(files, noise, dtype, order):
-    array = np.asarray(noise((3, 2, 4, 67), dtype.lstrip(">").replace("?", "i1")), dtype, order)
-    np.save("a.npy", array)
-    files.check("a.npy", array.astype(dtype.lstrip(">").replace("f2", "f4").replace("?", "u1")))
+def test_npy(files, noise, order):
+    read_as = {dtype: dtype for dtype in DTYPES} | {">u2": "u2", ">i8": "i8", ">f4": "f4"}
+    read_as |= {"f2": "f4", ">f2": "f4", "bool": "u1"}
+    names = [f"{index}.npy" for index in range(len(read_as))]
+    for name, (stored, dtype) in zip(names, read_as.items(), strict=True):
+        np.save(name, np.asarray(noise((3, 2, 4, 67), dtype), stored, order))
+    for name, actual, dtype in zip(names, files.read_all(names), read_as.values(), strict=True):
+        np.testing.assert_array_equal(actual, np.load(name).astype(dtype), strict=True)
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from support.daemon import DATA
+from support.gpuctl import Gpuctl
 
 
 def png_samples(path):
@@ -84,10 +85,21 @@ NAMES = [
 ]
 
 
+@pytest.fixture(scope="module")
+def decoded(daemon, data, tmp_path_factory):
+    """A folder of N.npy for each of NAMES, from one batch. Links give files that share a stem their own."""
+    folder = tmp_path_factory.mktemp("public")
+    (folder / "in").mkdir()
+    for index, name in enumerate(NAMES):
+        (folder / "in" / f"{index}{(data / name).suffix}").symlink_to((data / name).resolve())
+    Gpuctl(daemon.env, folder)("submit", "map", "-e", "x", "in", "-o", "out/", "--to", "npy")
+    return folder / "out"
+
+
 @pytest.mark.parametrize("name", NAMES or ["none"])
-def test_values(files, data, name):
+def test_values(decoded, data, name):
     expected = READERS[name.split("/")[0]](data / name)
-    actual = files.read(data / name)
+    actual = np.load(decoded / f"{NAMES.index(name)}.npy")
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if "cmyk" in name or "jpeg_2x2" in name:  # readers may round the colour conversion differently
         assert np.abs(actual.astype(int) - expected).max() <= 1

@@ -51,9 +51,10 @@ SAME = {
 
 
 @pytest.mark.parametrize("flags", [[], ["--column", "2"]])
-@pytest.mark.parametrize("name", SAME)
-def test_gives_the_clean_result(files, name, flags):
-    files.check(files.make("a.csv", SAME[name]), np.array([25.56, -1226, 2500.125]), *flags)
+def test_variants_give_the_clean_result(files, flags):
+    arrays = files.read_all([files.make(f"{name}.csv", text) for name, text in SAME.items()], *flags)
+    results = {name: array.tolist() for name, array in zip(SAME, arrays, strict=True)}
+    assert results == dict.fromkeys(SAME, [25.56, -1226, 2500.125])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@
 
 #include <strings.h>
 
-enum { SURVEYED_ROWS = 1000 };
+enum { SURVEYED_ROWS = 1000, MOST_SURVEYED_ROWS = 250000 /* if the first have no number */ };
 
 static size_t count_cells(const struct records *records, enum cell_kind kind)
 {
@@ -170,7 +170,7 @@ static int survey_with(struct survey *survey, char delimiter)
     struct table *table = survey->table;
     size_t width = 0;
     for (int pass = 0; pass < 2 && width == 0; pass++) {
-        survey->row_limit = pass == 0 ? SURVEYED_ROWS : SIZE_MAX;
+        survey->row_limit = pass == 0 ? SURVEYED_ROWS : MOST_SURVEYED_ROWS;
         width = delimiter ? try_delimiter(survey, delimiter).width : choose_delimiter(survey);
     }
     if (width == 0)
