@@ -285,7 +285,7 @@ static void forked_child_gets_its_own_connection(void **state)
 
 static void restart_loses_buffers_but_not_shared_memory(void **state)
 {
-    int fd;
+    int fd = -1;
     void *shared;
     uint64_t buffer = upload(NULL);
     succeeds(gpujob_shared_alloc(gpu, 4000, &shared, &err) || gpujob_event_fd(gpu, &fd, &err));

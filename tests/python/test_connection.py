@@ -165,6 +165,22 @@ def test_interrupt_at_any_moment_leaves_the_connection_whole(daemon):
     assert run_script(daemon, INTERRUPTED_ANYWHERE) == "4950\n"
 
 
+def test_greenlets_share_a_connection(daemon):
+    pytest.importorskip("gevent")
+    source = """
+import gevent.monkey
+gevent.monkey.patch_all()
+import gevent.pool, numpy as np, gpujob
+gpu = gpujob.connect()
+def total(n):
+    array = np.ones(n)
+    return int(gpu.submit([{"op": "reduce"}], array).result() if n % 2 else gpu.reduce(array))
+sizes = [1, 2, 8000, 8001, 1 << 20, (1 << 20) + 1] * 5
+print(gevent.pool.Pool(30).map(total, sizes) == sizes)
+"""
+    assert run_script(daemon, source) == "True\n"
+
+
 def test_import_is_light_and_exit_is_quiet(daemon):
     source = """
 import sys, numpy as np

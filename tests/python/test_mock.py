@@ -5,13 +5,15 @@ import signal
 import socket
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import msgpack
+import numpy as np
 import pytest
 
 import gpujob
 import gpujob.aio
+from support.daemon import wait_until
 
 BUFFER = {"buffer": 7, "dtype": "u8", "shape": [1]}
 
@@ -89,6 +91,29 @@ def test_asyncio_timeout_cancels_the_job(mock):
     with pytest.raises(gpujob.Error, match="timeout"):
         asyncio.run(gpujob.aio.Connection(mock.gpu).scan([1], keep=True, timeout=0.001))
     mock.expect_cancellation(mock.expect("submit")[0])
+
+
+def test_replies_that_nobody_wants_are_read(mock):
+    futures = [mock.gpu.submit([], [1], keep=True) for _ in range(100)]
+    for _ in futures:
+        mock.answer(mock.expect("upload")[0], BUFFER)
+    wait(futures)
+    wait_until(lambda: not mock.gpu._link._collector)
+    futures.clear()
+    for _ in range(30):  # more than the socket holds
+        mock.answer(mock.expect("free")[0], {"padding": bytes(50_000)})
+
+
+def test_congested_socket_is_written_while_another_thread_reads(mock):
+    with ThreadPoolExecutor(1) as other:
+        waiting = other.submit(mock.gpu.call, "slow")
+        slow, _ = mock.expect("slow")
+        for _ in range(40):
+            mock.gpu.submit([], np.zeros(30_000, np.uint8))
+        for _ in range(40):
+            mock.expect("submit")
+        mock.answer(slow, "done")
+        assert waiting.result() == "done"
 
 
 def test_closing_ends_every_wait(mock):

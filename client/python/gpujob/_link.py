@@ -30,13 +30,12 @@ import msgpack  # type: ignore[import-untyped, unused-ignore]
 from gpujob._error import Error, from_wire, refusal
 
 _READ_ONCE = (1 << 16,)
-_READABLE = select.EPOLLIN | select.EPOLLRDHUP
-_ENDED = select.EPOLLRDHUP | select.EPOLLHUP | select.EPOLLERR
 _MAX_MESSAGE_BYTES = 65 << 20
 _SPIN = 60e-6  # how long a wait polls before it sleeps, as long as replies come that fast
 _TRUSTED_SILENCE = 1e-3  # no daemon restarts faster, so a busy link need not ask
 _LONGEST_SLEEP = 0.25  # of a waiter that does not read, in case an interrupt cost it its wake-up
 _COLLECTOR_LINGERS = 0.5
+_UNREAD_REPLIES = 64  # that may be left in the socket; the daemon hangs up on a client that lets it fill
 
 
 def _plain(value: Any) -> Any:
@@ -81,8 +80,13 @@ class Link:
         self._socket = connected
         connected.setblocking(False)
         self._path = path
-        self._poller = select.epoll()
-        self._poller.register(connected, _READABLE)
+        # Tells a sleeping reader that it must write too.
+        self._alarm, self._alarm_button = socket.socketpair()
+        self._alarm_button.setblocking(False)
+        self._alarm_fd = self._alarm.fileno()
+        self._await_input = self._poller(select.POLLIN)
+        self._await_both = self._poller(select.POLLIN | select.POLLOUT)
+        self._open = True  # until the last reply has been taken
         self.ended: Error | None = None
         self.inherited = False  # by a forked child, which must not use it
         self._ids = itertools.count()
@@ -90,10 +94,11 @@ class Link:
 
         self._writing = threading.Lock()  # never held while blocked
         self._outbox: deque[Request] = deque()
-        self._congested = False
 
         self._reading = threading.RLock()  # an RLock, because only its owner can release it
         self._unpacker = msgpack.Unpacker(max_buffer_size=2 * _MAX_MESSAGE_BYTES, unicode_errors="replace")
+        self._chunks: list[bytes] = []
+        self._unparsed = False
         self._replies: deque[Any] = deque()
         self._sleepers: list[Waiter] = []
         self._heard = monotonic()
@@ -105,8 +110,19 @@ class Link:
         self._owed: set[Request] = set()  # whose callbacks have not run
         self._answered: deque[Request] = deque()
 
-    def __del__(self) -> None:
-        self._socket.close()
+    def _poller(self, events: int) -> Callable[[float], list[tuple[int, int]]]:
+        poller = select.poll()  # not epoll, which gevent removes
+        poller.register(self._socket, events)
+        poller.register(self._alarm, select.POLLIN)
+        return poller.poll
+
+    def _close_sockets(self) -> None:
+        self._open = False
+        for name in ("_socket", "_alarm", "_alarm_button"):
+            if hasattr(self, name):  # __init__ may have run out of descriptors
+                getattr(self, name).close()
+
+    __del__ = _close_sockets
 
     def request(self, method: str, params: object = None, keep_alive: object = None) -> Request:
         number = next(self._ids) % 0xFFFFFFFF + 1  # 0 is for the daemon's refusal of a connection
@@ -138,6 +154,8 @@ class Link:
         if not self._writing.locked():
             with self._writing:
                 self._write()
+                if len(self._pending) > _UNREAD_REPLIES:
+                    self._wake_collector()
 
     def call(self, request: Request, timeout: float | None = None) -> Any:
         """Sends a request and gives its result. An interrupt or a timeout cancels it."""
@@ -149,9 +167,7 @@ class Link:
             self.abandon(request)
             raise
         if request.error:
-            raise Error(
-                *request.error.args
-            )  # a new one, so that its traceback is in no cycle with the request
+            raise Error(*request.error.args)  # a copy, so that its traceback makes no cycle
         return request.result
 
     def abandon(self, request: Request) -> None:
@@ -172,9 +188,7 @@ class Link:
     def alive(self) -> bool:
         if not self.ended and (now := monotonic()) - self._heard > _TRUSTED_SILENCE:
             self._heard = now
-            with contextlib.suppress(ValueError, OSError):  # another thread has just ended it
-                if any(events & _ENDED for _, events in self._poller.poll(0, 1)):
-                    self._wait(Waiter(), math.inf)
+            self._wait(Waiter(), now)
         return not self.ended
 
     def in_callback(self) -> bool:
@@ -192,15 +206,14 @@ class Link:
         """In a forked child: takes no lock, and changes nothing that the parent shares."""
         self.inherited = True
         self.ended = Error("no_daemon", "the connection belongs to the parent process")
-        self._socket.close()
-        self._poller.close()
+        self._close_sockets()
 
     def _hang_up(self) -> None:
         """Makes the reader take the last replies and end the link."""
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 
-    def _write(self) -> None:
+    def _write(self, by_reader: bool = False) -> None:
         """Called with `_writing` held."""
         outbox = self._outbox
         try:
@@ -221,21 +234,18 @@ class Link:
                 else:
                     outbox.popleft()
         except BlockingIOError:
-            self._congested = True
-            self._poller.modify(self._socket, _READABLE | select.EPOLLOUT)
+            if not by_reader:
+                with contextlib.suppress(BlockingIOError):
+                    self._alarm_button.send(b"!")
             self._wake_collector()
         except (BrokenPipeError, ConnectionResetError):
             outbox.clear()
             self._hang_up()
-        else:
-            if self._congested and not self.ended:
-                self._poller.modify(self._socket, _READABLE)
-                self._congested = False
 
     def _wait(self, waiter: Waiter, deadline: float) -> bool:
         """Waits until `waiter` is done or the link has gone; false at the deadline."""
         try:
-            while not waiter.done and not self._poller.closed:
+            while not waiter.done and self._open:
                 if self._reading.acquire(False):
                     return self._read_for(waiter, deadline)
                 if waiter.bell is None or waiter not in self._sleepers:
@@ -259,32 +269,45 @@ class Link:
                     successor.ring()
 
     def _read_for(self, waiter: Waiter, deadline: float) -> bool:
-        poller = self._poller
         start = now = monotonic()
         # Twice the limit, since a wait that slept also paid for waking.
         spin_until = start + _SPIN if self._last_wait < 2 * _SPIN and not self._sleepers else start
-        self._dispatch()  # whatever an interrupted reader left
-        while not waiter.done and not poller.closed:
+        if self._chunks or self._unparsed:  # left by an interrupted reader
+            self._dispatch()
+        while not waiter.done and self._open:
             if self._outbox:
                 with self._writing:
-                    self._write()
-            ready = poller.poll(0 if now < spin_until else min(max(deadline - now, 0), 3600), 1)
+                    self._write(by_reader=True)
+            poll = self._await_both if self._outbox else self._await_input
+            ready = poll(0 if now < spin_until else 1000 * min(max(deadline - now, 0), 3600))
+            for fd, events in ready:
+                if fd == self._alarm_fd and self._open:
+                    self._alarm.recv(*_READ_ONCE)
+                elif fd != self._alarm_fd and events != select.POLLOUT:
+                    self._receive()
             if not ready:
+                if now >= deadline:
+                    return False
                 os.sched_yield()  # the daemon may need this core
-            elif ready[0][1] & _ENDED:
-                self._end()
-            elif ready[0][1] & select.EPOLLIN:
-                any(map(self._unpacker.feed, map(self._socket.recv, _READ_ONCE)))
-                self._dispatch()
             now = monotonic()
-            if now >= deadline and not waiter.done:
-                return False
         self._heard, self._last_wait = now, now - start
         return True
 
-    def _dispatch(self) -> None:
-        replies = self._replies
+    def _receive(self) -> None:
         try:
+            self._chunks.extend(map(self._socket.recv, _READ_ONCE))
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            self._chunks.append(b"")
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        chunks, replies = self._chunks, self._replies
+        self._unparsed = True
+        try:
+            if chunks and chunks[0]:
+                any(map(self._unpacker.feed, map(list.pop, (chunks,))))
             replies.extend(self._unpacker)
             while replies:
                 _, number, error, result = replies[0]
@@ -297,6 +320,9 @@ class Link:
         except (ValueError, TypeError, msgpack.UnpackException):
             replies.clear()
             self._give_up(Error("io", f"what listens at {self._path} sent no reply; is it gpujobd?"))
+        self._unparsed = False
+        if chunks and not chunks[0]:
+            self._end()
 
     def _give_up(self, reason: Error) -> None:
         self.ended = self.ended or reason
@@ -318,17 +344,13 @@ class Link:
         self._pending.pop(request.id, None)
 
     def _end(self) -> None:
-        with contextlib.suppress(OSError):
-            while chunk := self._socket.recv(*_READ_ONCE):
-                self._unpacker.feed(chunk)
-                self._dispatch()
         with self._writing:
             self.ended = self.ended or Error("no_daemon", f"the daemon at {self._path} closed the connection")
             self._outbox.clear()
         for request in list(self._pending.values()):
             self._finish(request, self.ended)
-        self._poller.close()
-        self._socket.close()
+        self._close_sockets()
+        self._chunks.clear()
 
     def _wake_collector(self) -> None:
         """Called with `_writing` held."""
@@ -338,10 +360,14 @@ class Link:
         elif self._chores.empty():
             self._chores.put(None)
 
+    def _has_chores(self) -> bool:
+        congested = bool(self._outbox) or len(self._pending) > _UNREAD_REPLIES
+        return bool(self._owed) or (congested and not self.ended)
+
     def _collect(self) -> None:
-        """Runs callbacks, and empties a congested outbox."""
+        """Runs callbacks, and keeps the socket moving when no caller does."""
         while True:
-            while self._owed or (self._outbox and not self.ended):
+            while self._has_chores():
                 self._progress.done = False
                 if not self._answered:
                     self._wait(self._progress, monotonic() + _LONGEST_SLEEP)
@@ -351,7 +377,7 @@ class Link:
                 self._chores.get(timeout=_COLLECTOR_LINGERS)
             except Empty:
                 with self._writing:
-                    if not self._owed and (self.ended or not self._outbox):
+                    if not self._has_chores():
                         self._collector.clear()
                         return
 
