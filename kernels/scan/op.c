@@ -10,8 +10,8 @@ static uint64_t plan_cuda(struct scan_plan *plan, enum dtype result)
         return 0;
     }
     plan->kernel = lines->inner == 1 ? SCAN_CONTIGUOUS : SCAN_STRIDED;
-    plan->strips = divide_up(lines->inner, SCAN_STRIP_WIDTH);
-    plan->strip_width = divide_up(lines->inner, plan->strips);
+    plan->strips = 1 + (lines->inner - 1) / SCAN_STRIP_WIDTH;
+    plan->strip_width = 1 + (lines->inner - 1) / plan->strips; /* equal, so that no strip is nearly empty */
     size_t items = SCAN_THREAD_BYTES / dtype_size(result);
     if (plan->kernel == SCAN_STRIDED && items > SCAN_SHORT_LINE)
         items = SCAN_SHORT_LINE;
