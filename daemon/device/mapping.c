@@ -45,8 +45,10 @@ char *mapping_open(struct device *device, int fd, uint64_t size, bool writable, 
         error_format(err, ERR_IO, "cannot map the region: %s", strerror(errno));
         return NULL;
     }
+    /* Small jobs are staged in any case. */
+    bool worth_pinning = device->ops->pin && writable && size > EXPRESS_COPY_BYTES;
     *pinned_bytes = 0;
-    while (device->ops->pin && writable && *pinned_bytes < size) {
+    while (worth_pinning && *pinned_bytes < size) {
         size_t bytes = MIN(PIN_PIECE_BYTES, size - *pinned_bytes);
         if (!pin_piece(device, memory + *pinned_bytes, bytes))
             break;

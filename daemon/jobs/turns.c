@@ -2,8 +2,8 @@
 
 #include "daemon/jobs/job.h"
 
-/* What any job costs, in the units of step.cost, for its launch and its reply. */
-#define JOB_OVERHEAD (4.0 * MIB)
+/* What a reply or a step's launch costs, whatever its size, in the units of step.cost. */
+#define FIXED_COST (4.0 * MIB)
 
 enum {
     CREDIT_JOBS = 8,    /* one who has been away comes back at most this many jobs behind the others */
@@ -18,7 +18,7 @@ enum {
 
 static double charge_of(const struct job *job)
 {
-    return (double)job->work.cost + JOB_OVERHEAD;
+    return (double)job->work.cost + (double)(1 + job->work.step_count) * FIXED_COST;
 }
 
 static struct user_turns *user_turns(const struct job *job)

@@ -221,6 +221,9 @@ static enum progress receive(struct connection *connection)
     struct error err;
     if (inbox_capacity_wanted(inbox) > MAX(inbox->capacity, INBOX_BYTES) && !may_grow_inbox(connection))
         return PROGRESS_BLOCKED;
+    /* Any read may bring descriptors, and those that it was refused are still being closed. */
+    if (user_of(connection)->used[RES_DESCRIPTORS] > quota_limit(user_of(connection), RES_DESCRIPTORS))
+        return PROGRESS_BLOCKED;
     size_t room = inbox_make_room(inbox);
     settle_charges(connection);
     if (room == 0) {

@@ -116,6 +116,7 @@ def latency_rows(daemon, table, peers):
         beside(f"beside three radius-1024 {name} blurs", "resident", blurs, 1000, 100)
     beside("beside 1 GiB attaches", "resident", [attaching], 1000, 100)
     beside("beside first compiles", "resident", [compiling], 1000, 100)
+    beside("beside maps, attaches and compiles at once", "resident", [*maps, attaching, compiling], 1000, 100)
     beside("256 KiB from the host beside 1 GiB uploads", "host", [uploading], 1000, 150)
 
 

@@ -184,15 +184,17 @@ def test_cycles_of_attach_submit_and_detach_leave_nothing():
         client.call("detach", {"region": region})
         client.wait(submitted)
 
-    array, fds = noise(4 * KIB), [sealed_memfd(4 * KIB), os.memfd_create("unsealed")]
-    os.ftruncate(fds[1], 4 * KIB)
+    array = noise(4 * KIB)
+    pinned, mapped, plain = sealed_memfd(2 * MIB), sealed_memfd(4 * KIB), os.memfd_create("unsealed")
+    os.ftruncate(plain, 4 * KIB)
+    fds = [pinned] * 2 + [mapped, plain] * 49
     with Daemon() as daemon, daemon.connect() as client:
-        for fd in fds * 100:
+        for fd in fds * 2:
             cycle(fd)
         open_before, memory_before = descriptors(daemon), resident_bytes(daemon)
-        for fd in fds * 5000:
+        for fd in fds * 100:
             cycle(fd)
-        for fd in fds:
+        for fd in set(fds):
             os.close(fd)
         wait_until(lambda: descriptors(daemon) <= open_before and memfd_mappings(daemon) == 0)
         assert_growth_below(daemon, memory_before, 16 * MIB)
