@@ -7,6 +7,9 @@
 
 /* Above this weight, bulky functions are called rather than repeated, which bounds the time to compile. */
 enum { MAX_INLINED_WEIGHT = 512 };
+/* Too few instructions for the optimiser to get lost in. */
+enum { MAX_TRANSPARENT_LENGTH = 12 };
+enum { STRETCH_LENGTH = 128 };
 
 #define C_TYPE(id, name, type) [id] = #type,
 static const char *const c_types[DTYPE_COUNT] = {FOR_EACH_DTYPE(C_TYPE)};
@@ -49,6 +52,37 @@ static void write_value(FILE *out, const struct instruction *code, const struct 
     }
 }
 
+/* Keeps the optimiser from seeing where an instruction's inputs come from. Its time is exponential on integer
+ * chains such as x % 7 * y % 7 * y; and in a long expression it would hold hundreds of repeated terms in
+ * local memory, which the driver reserves for every thread that the GPU can run. */
+static void hide_inputs(FILE *out, const struct expr *expr, const struct instruction *instruction)
+{
+    static const char constraints[DTYPE_COUNT] = {
+        [DTYPE_I32] = 'r', [DTYPE_I64] = 'l', [DTYPE_U64] = 'l', [DTYPE_F32] = 'f', [DTYPE_F64] = 'd'};
+    if (expr->length <= MAX_TRANSPARENT_LENGTH)
+        return;
+    bool heavy = expr->weight > MAX_INLINED_WEIGHT;
+    bool inlined = !heavy || instruction->opcode == OP_QUOTIENT || instruction->opcode == OP_REMAINDER;
+    for (unsigned i = 0; i < instruction->arity; i++) {
+        const struct instruction *input = &expr->code[instruction->inputs[i]];
+        bool worth_seeing =
+            (inlined && input->opcode == OP_CONSTANT) || (!heavy && dtype_is_float(input->dtype));
+        if (constraints[input->dtype] && !worth_seeing)
+            fprintf(out, "        asm%s(\"\" : \"+%c\"(v%u));\n", heavy ? " volatile" : "",
+                    constraints[input->dtype], instruction->inputs[i]);
+    }
+}
+
+/* The assembler sees through hide_inputs, but not through a call. So it shares terms only within a stretch.
+ */
+static void end_stretch(FILE *out, const struct expr *expr, unsigned end)
+{
+    fputs("        i = renewed(i);\n", out);
+    for (unsigned i = 0; i < end; i++)
+        if (expr->code[i].opcode == OP_LOAD || expr->code[i].opcode == OP_SCALAR)
+            fprintf(out, "        v%u = renewed(v%u);\n", i, i);
+}
+
 static void write_inputs(FILE *out, const struct expr *expr)
 {
     const struct instruction *end = expr->code + expr->length;
@@ -79,6 +113,9 @@ static void write_source(FILE *out, const struct expr *expr, struct tiling tilin
     fputs("    template <int N> PORTABLE Value value(const Inputs<N> &inputs, int k, uint64_t i) const {\n",
           out);
     for (unsigned i = 0; i < expr->length; i++) {
+        if (expr->weight > MAX_INLINED_WEIGHT && (i + 1) % STRETCH_LENGTH == 0)
+            end_stretch(out, expr, i);
+        hide_inputs(out, expr, &expr->code[i]);
         fprintf(out, "        %s v%u = ", c_types[expr->code[i].dtype], i);
         write_value(out, expr->code, &expr->code[i]);
         fputs(";\n", out);

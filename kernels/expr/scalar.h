@@ -6,7 +6,7 @@
 
 /* For functions of dozens of machine instructions, which a long expression calls rather than repeats. */
 #ifdef EXPR_OUT_OF_LINE
-#define BULKY __device__ __noinline__
+#define BULKY static __device__ __noinline__
 #else
 #define BULKY PORTABLE
 #endif

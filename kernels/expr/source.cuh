@@ -55,6 +55,16 @@ PORTABLE T from_bits(uint64_t bits)
     return Pack<T, 1>{static_cast<typename Pack<T, 1>::Word>(bits)}[0];
 }
 
+// Gives `value` back in a way that no compiler can follow.
+template <class T>
+__device__ __noinline__ T renewed(T value)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof value);
+    asm volatile("" : "+l"(bits));
+    return from_bits<T>(bits);
+}
+
 template <class Source>
 PORTABLE typename Source::Value value_at(const Source &source, uint64_t index)
 {

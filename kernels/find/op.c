@@ -10,7 +10,7 @@
 #endif
 
 enum { PARAM_EXPR, PARAM_AXIS };
-enum { BYTES_IN_FLIGHT = 64, WAVE_BLOCKS = 1024, TASK_ELEMENTS = 1 << 16, RUN_ELEMENTS = 2048 };
+enum { BYTES_IN_FLIGHT = 32, WAVE_BLOCKS = 1024, TASK_ELEMENTS = 1 << 16, RUN_ELEMENTS = 2048 };
 
 static const struct kernel_loop find_loop = {"kernels/find/loop.cuh", "find_first", "find_launch"};
 

@@ -30,6 +30,14 @@ PORTABLE uint64_t now_ns()
     return ns;
 }
 
+// Beside a large kernel, the code that reads the array is itself a slow fetch away. This overlaps the two.
+PORTABLE void prefetch_share(const Entry &entry)
+{
+    uint32_t offset = blockIdx.x * SPAN_BYTES + threadIdx.x * (SPAN_BYTES / EXPR_BLOCK_THREADS);
+    if (offset < entry.length * entry.reduction.value_size)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char *>(entry.array) + offset));
+}
+
 template <template <class> class Folder, class T>
 PORTABLE partial fold_share(const Entry &entry)
 {
@@ -94,6 +102,7 @@ __global__ void EXPR_LAUNCH_BOUNDS reduce_batch(const __grid_constant__ Batch ba
     __cluster_barrier_arrive_relaxed();
 #endif
     const Entry &entry = batch.entries[blockIdx.y];
+    prefetch_share(entry);
     partial own = fold_share(entry);
     if (entry.reduction.fold == FOLD_INTEGER_SUM)
         finish<FOLD_INTEGER_SUM>(entry, own, started_ns);

@@ -1,6 +1,7 @@
 # Peers and load generators; run.py drives them.
 if(GPUJOB_HAVE_CUDA)
     add_executable(peer_copy peer_copy.cu)
+    add_executable(peer_cub peer_cub.cu)
     add_executable(peer_cub_scan peer_cub_scan.cu)
 endif()
 

@@ -223,6 +223,12 @@ static void test_kernels_compile(void **state)
     for (char *at = stpcpy(text, "reduce expr=x"); at < text + EXPR_MAX_LENGTH;)
         at += sprintf(at, "+sin(x*%d)", (int)(at - text));
     assert_compiles(&x, 1, text, 90);
+
+    /* An optimiser that sees through this chain never finishes. */
+    x.type.dtype = DTYPE_U64;
+    for (char *at = stpcpy(text, "map expr=x"); at < text + 300;)
+        at = stpcpy(at, "%7*x");
+    assert_compiles(&x, 1, text, 90);
 }
 
 static void test_compiled_kernels_are_kept_by_architecture(void **state)

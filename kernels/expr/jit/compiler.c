@@ -12,8 +12,9 @@
 #define FOR_EACH_FUNCTION(X)                                                                                 \
     X(Version)                                                                                               \
     X(GetErrorString)                                                                                        \
-    X(GetNumSupportedArchs) X(GetSupportedArchs) X(CreateProgram) X(CompileProgram) X(DestroyProgram)        \
-        X(GetProgramLogSize) X(GetProgramLog) X(GetCUBINSize) X(GetCUBIN) X(GetPTXSize) X(GetPTX)
+    X(GetNumSupportedArchs)                                                                                  \
+    X(GetSupportedArchs) X(CreateProgram) X(CompileProgram) X(DestroyProgram) X(GetProgramLogSize)           \
+        X(GetProgramLog) X(GetCUBINSize) X(GetCUBIN) X(GetPTXSize) X(GetPTX)
 
 enum { MAX_ARCHS = 128, MAX_OPTIONS = 8 };
 
