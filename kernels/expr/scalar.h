@@ -11,6 +11,13 @@
 #define BULKY PORTABLE
 #endif
 
+/* It is exact for 32 bits, and a CPU's vectors cannot divide integers. */
+#ifdef __CUDACC__
+#define DIVIDES_AS_F64(T) false
+#else
+#define DIVIDES_AS_F64(T) (sizeof(T) == 4)
+#endif
+
 // clang-format off
 #define ORDERED_FUNCTIONS(D, T)                                                                              \
     PORTABLE int32_t less_##D(T a, T b) { return a < b; }                                                    \
@@ -35,8 +42,8 @@
     PORTABLE T shift_left_##D(T a, T b) { return (U)b < 8 * sizeof a ? (T)((U)a << b) : 0; }                 \
     PORTABLE T shift_right_##D(T a, T b) { return (U)b < 8 * sizeof a ? a >> b : a >> (8 * sizeof a - 1) >> 1; } \
     /* For a >= 0 and b > 0 only. */                                                                         \
-    PORTABLE T quotient_##D(T a, T b) { return (T)((U)a / (U)b); }                                           \
-    PORTABLE T remainder_##D(T a, T b) { return (T)((U)a % (U)b); }                                          \
+    PORTABLE T quotient_##D(T a, T b) { return DIVIDES_AS_F64(T) ? (T)((double)a / b) : (T)((U)a / (U)b); }  \
+    PORTABLE T remainder_##D(T a, T b) { return a - quotient_##D(a, b) * b; }                                \
     BULKY T power_##D(T a, T b)                                                                              \
     {                                                                                                        \
         U product = 1, square = (U)a;                                                                        \
@@ -69,8 +76,8 @@
     PORTABLE T multiply_##D(T a, T b) { return a * b; }                                                      \
     PORTABLE T negate_##D(T a) { return -a; }                                                                \
     PORTABLE T abs_##D(T a) { return fabs##F(a); }                                                           \
-    PORTABLE T min_##D(T a, T b) { return (a <= b) | (a != a) ? a : b; }                                     \
-    PORTABLE T max_##D(T a, T b) { return (a >= b) | (a != a) ? a : b; }                                     \
+    PORTABLE T min_##D(T a, T b) { return ((a <= b) | (a != a)) ? a : b; }                                   \
+    PORTABLE T max_##D(T a, T b) { return ((a >= b) | (a != a)) ? a : b; }                                   \
     PORTABLE T floor_##D(T a) { return floor##F(a); }                                                        \
     PORTABLE T ceil_##D(T a) { return ceil##F(a); }                                                          \
     PORTABLE T round_##D(T a) { return rint##F(a); }                                                         \

@@ -100,7 +100,7 @@ const struct op find_op = {
     .summary = "the first index where an expression is not 0, or -1",
     .params =
         {
-            [PARAM_EXPR] = {"expr", PARAM_STRING, "the condition, such as x > 100", "x != 0"},
+            [PARAM_EXPR] = {"expr", PARAM_STRING, "the condition, such as x > 100", .fallback = "x != 0"},
             [PARAM_AXIS] = AXIS_PARAM,
         },
     .plan = find_plan,

@@ -32,10 +32,11 @@ const struct op reduce_op = {
     .summary = "the sum, mean or extreme of an array or an expression, or where that extreme is",
     .params =
         {
-            [PARAM_FN] = {"fn", PARAM_CHOICE, "what to compute", "sum", fn_choices},
-            [PARAM_EXPR] = {"expr", PARAM_STRING, "the values to reduce, such as x*y", "x"},
+            [PARAM_FN] = {"fn", PARAM_CHOICE, "what to compute", .fallback = "sum", .choices = fn_choices},
+            [PARAM_EXPR] = {"expr", PARAM_STRING, "the values to reduce, such as x*y", .fallback = "x"},
             [PARAM_AXIS] = AXIS_PARAM,
-            [PARAM_SKIP_NAN] = {"skip_nan", PARAM_BOOL, "leave NaN out, rather than letting it win"},
+            [PARAM_SKIP_NAN] = {"skip_nan", PARAM_BOOL,
+                                .summary = "leave NaN out, rather than letting it win"},
         },
     .plan = reduce_plan,
     .release = expr_step_release,

@@ -180,9 +180,9 @@ static void test_numbers_are_arguments(void **state)
     }
 }
 
+#ifdef GPUJOB_HAVE_CUDA
 static void assert_compiles(const struct array *inputs, size_t count, const char *text, int arch)
 {
-#ifdef GPUJOB_HAVE_CUDA
     struct image image;
     struct error err;
     char *source = source_of(inputs, count, text);
@@ -190,10 +190,6 @@ static void assert_compiles(const struct array *inputs, size_t count, const char
         fail_msg("%.200s: %s", text, err.message);
     assert_in_range(image.size, 1000, 2 << 20);
     free(source), free(image.data);
-#else
-    (void)inputs, (void)count, (void)text, (void)arch;
-    skip();
-#endif
 }
 
 static void test_kernels_compile(void **state)
@@ -246,6 +242,13 @@ static void test_compiled_kernels_are_kept_by_architecture(void **state)
     assert_compiles(&x, 1, "map expr=x*2", 999); /* newer than NVRTC */
     assert_int_equal(count_files("kernels/*", NULL), 2);
 }
+#else
+static void test_kernels_compile(void **state)
+{
+    (void)state;
+    skip(); /* this build has no CUDA */
+}
+#endif
 
 int main(int argc, char **argv)
 {
@@ -260,7 +263,9 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup(test_the_least_recently_used_files_go, use_new_cache),
         cmocka_unit_test(test_numbers_are_arguments),
         cmocka_unit_test_setup(test_kernels_compile, use_new_cache),
+#ifdef GPUJOB_HAVE_CUDA
         cmocka_unit_test_setup(test_compiled_kernels_are_kept_by_architecture, use_new_cache),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
