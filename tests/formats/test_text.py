@@ -54,7 +54,7 @@ SAME = {
 def test_variants_give_the_clean_result(files, flags):
     arrays = files.read_all([files.make(f"{name}.csv", text) for name, text in SAME.items()], *flags)
     results = {name: array.tolist() for name, array in zip(SAME, arrays, strict=True)}
-    assert results == dict.fromkeys(SAME, [25.56, -1226, 2500.125])
+    assert results == {name: [25.56, -1226, 2500.125] for name in SAME}
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,7 @@ def test_variants_give_the_clean_result(files, flags):
         ("day,x\nmon,\ntue,2\nwed,\n", "", [NAN, 2, NAN]),
         ("day,x\n" + "mon,\n" * 1500 + "tue,2\n", "", [NAN] * 1500 + [2]),
         ("a,b,c\n1,2,3\n4,5,6\n", "--column c,1,A", [[3, 1, 1], [6, 4, 4]]),
+        ("Who,Size\nname,x\nann,1\n", "--column x", [1]),
         ("x,X\n1,2\n", "--column X", [2]),
         (",a\n0,1.5\n1,2.5\n", "--column a", [1.5, 2.5]),
         ("# t v\n0 1.5\n1 2.5\n", "--column v", [1.5, 2.5]),
@@ -111,6 +112,7 @@ def test_assumptions_are_noted(files, text, expected, note):
         (CLEAN.replace("25.56", "oops"), "", 1, "line 2, column 2 'Price': 'oops'"),
         (ROWS.replace("25.56", "oops"), "", 1, "line 1, column 2: 'oops'"),
         ("name,x\nann,oops\nbo,1\ncy,2\n", "", 1, "line 2, column 2 'x': 'oops'"),
+        ("Who,Size\nname,x\nann,1\n", "", 1, "if that line is the header"),
         ("x\nabout 3\n1\n2\n", "", 1, "line 2, column 1 'x': 'about 3'"),
         ("x\noops\n1\n2\n", "--column x", 1, "line 2, column 1 'x': 'oops'"),
         ("1\r\n\r\n2\r\n#DIV/0!\r\n", "", 1, "line 4, column 1: '#DIV/0!'"),

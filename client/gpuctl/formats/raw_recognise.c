@@ -207,11 +207,12 @@ static size_t recognise_width(const struct picture *picture, bool *clear)
     size_t pixels = picture->size / pixel_size(picture->format), best = 0;
     size_t widest = (size_t)sqrt((double)pixels * (LONGEST_ASPECT + 1));
     double least_glance = INFINITY, least = INFINITY, next_least = INFINITY;
-    for (size_t width = SHORTEST_SIDE; width <= widest; width++) {
+    /* Downwards, so that the true width is met early and a glance dismisses the many below it. */
+    for (size_t width = widest; width >= SHORTEST_SIDE; width--) {
         if (!is_plausible_width(width, pixels))
             continue;
         double glance = difference(picture, width, SHORT_RUN);
-        if (glance > 2 * least_glance)
+        if (glance > 1.5 * least_glance)
             continue;
         double at_width = difference(picture, width, LONG_RUN);
         if (at_width >= next_least || !rows_line_up(picture, width, at_width))

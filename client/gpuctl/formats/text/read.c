@@ -1,5 +1,6 @@
 /* Reads text: surveys the table, reads its rows in parallel stretches, and settles the dtype and decimal
  * mark. */
+#include "client/gpuctl/formats/text/cells.h"
 #include "client/gpuctl/formats/text/decimal.h"
 #include "client/gpuctl/formats/text/encoding.h"
 #include "client/gpuctl/formats/text/rows.h"
@@ -140,6 +141,17 @@ static bool needs_other_mark(const struct reader *reader)
            decimal_parse(reader->found.bad_cell, other_mark(reader->mark), &number);
 }
 
+static const char *bad_cell_advice(const struct reader *reader)
+{
+    const struct findings *found = &reader->found;
+    if (needs_other_mark(reader))
+        return reader->mark == '.' ? "has a decimal comma, but earlier cells have a decimal point"
+                                   : "has a decimal point, but earlier cells have a decimal comma";
+    if (found->rows == 1 && !reader->reading->options->columns && !cell_has_digit(found->bad_cell))
+        return "is not a plain number; if that line is the header, give the column's name with --column";
+    return "is not a plain number; a missing value is an empty cell or NA";
+}
+
 static int report_fault(const struct reader *reader)
 {
     const struct table *table = reader->table;
@@ -158,11 +170,7 @@ static int report_fault(const struct reader *reader)
                             : "");
     char column[COLUMN_LABEL_SIZE], cell[QUOTED_SIZE];
     return bad_file(err, "line %zu, column %s: %s %s", line, column_label(column, table, found->bad_column),
-                    quoted(cell, found->bad_cell),
-                    !needs_other_mark(reader)
-                        ? "is not a plain number; a missing value is an empty cell or NA"
-                    : reader->mark == '.' ? "has a decimal comma, but earlier cells have a decimal point"
-                                          : "has a decimal point, but earlier cells have a decimal comma");
+                    quoted(cell, found->bad_cell), bad_cell_advice(reader));
 }
 
 /* Every point or comma in the wanted cells could be a decimal mark or a thousands separator. */
