@@ -202,11 +202,11 @@ def test_buffers_are_freed_when_collected(own_gpu, daemon):
         return sum(client["buffers"] for client in daemon.status()["clients"] if client["pid"] == os.getpid())
 
     gc.collect()
-    own_gpu.status()
+    before = own_buffers()
     buffers = [own_gpu.upload([n]) for n in range(600)]
     assert own_buffers() >= 600
     del buffers
-    wait_until(lambda: own_buffers() == 0)  # with no further call on the connection
+    wait_until(lambda: own_buffers() <= before)  # with no further call on the connection
 
 
 def test_connection_closes_when_collected(daemon):

@@ -35,7 +35,7 @@ _SPIN = 60e-6  # how long a wait polls before it sleeps, as long as replies come
 _TRUSTED_SILENCE = 1e-3  # no daemon restarts faster, so a busy link need not ask
 _LONGEST_SLEEP = 0.25  # of a waiter that does not read, in case an interrupt cost it its wake-up
 _COLLECTOR_LINGERS = 0.5
-_UNREAD_REPLIES = 64  # that may be left in the socket; the daemon hangs up on a client that lets it fill
+_UNREAD_REPLIES = 64  # that may be left in the socket; the daemon stops serving a client that lets it fill
 
 
 def _plain(value: Any) -> Any:
