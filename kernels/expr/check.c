@@ -238,7 +238,7 @@ int expr_plan(struct expr *expr, struct text text, const struct array_type *cons
                         text.size, EXPR_MAX_LENGTH);
     size_t room = text.size + 1, count = 0;
     struct node *nodes = malloc(room * sizeof *nodes);
-    struct value *stack = malloc(room * sizeof *stack);
+    struct value *stack = calloc(room, sizeof *stack);
     struct instruction *code = malloc(room * MAX_INSTRUCTIONS_PER_NODE * sizeof *code);
     struct checker checker = {.operands = operands, .builder.code = code, .err = err};
 

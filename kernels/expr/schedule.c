@@ -106,7 +106,7 @@ static void place_all(struct expr *expr, const struct instruction *code, unsigne
 bool expr_schedule(struct expr *expr, const struct instruction *code, unsigned root)
 {
     struct work *work = calloc(root + 1, sizeof *work);
-    expr->code = work ? malloc((root + 1) * sizeof *expr->code) : NULL;
+    expr->code = work ? calloc(root + 1, sizeof *expr->code) : NULL;
     if (expr->code) {
         count_needs(code, root, work);
         count_uses(code, root, work);

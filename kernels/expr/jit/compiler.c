@@ -14,8 +14,9 @@
     X(GetErrorString)                                                                                        \
     X(GetNumSupportedArchs)                                                                                  \
     X(GetSupportedArchs)                                                                                     \
-    X(CreateProgram) X(CompileProgram) X(DestroyProgram) X(GetProgramLogSize) X(GetProgramLog)               \
-        X(GetCUBINSize) X(GetCUBIN) X(GetPTXSize) X(GetPTX)
+    X(CreateProgram)                                                                                         \
+    X(CompileProgram) X(DestroyProgram) X(GetProgramLogSize) X(GetProgramLog) X(GetCUBINSize) X(GetCUBIN)    \
+        X(GetPTXSize) X(GetPTX)
 
 enum { MAX_ARCHS = 128, MAX_OPTIONS = 8 };
 

@@ -122,6 +122,7 @@ static struct cached_kernel *take_surplus(void)
     pthread_mutex_lock(&lock);
     struct cached_kernel *kernel =
         kernel_count > MEMORY_CACHE_KERNELS ? TAILQ_LAST(&kernels, kernel_list) : NULL;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not see that a freed kernel has left the list
     while (kernel && (!kernel->loaded || kernel->references > 0))
         kernel = TAILQ_PREV(kernel, kernel_list, link);
     if (kernel)
