@@ -1,6 +1,24 @@
 #include "kernels/blur/launch.cuh"
 #include "kernels/runtime/cuda_check.h"
 
+#include <algorithm>
+
+static int count_multiprocessors()
+{
+    int device = 0, count = 1;
+    cudaGetDevice(&device);
+    cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
+    return count;
+}
+
+int blur::band_rows(const image &image, int64_t strips, int blocks_per_sm, int unit, int tallest)
+{
+    static const int multiprocessors = count_multiprocessors();
+    uint64_t wave = multiprocessors * blocks_per_sm, all_strips = image.batch * strips;
+    uint64_t waves = divide_up(all_strips * divide_up(image.height, tallest), wave);
+    return divide_up(image.height, waves * wave / all_strips * unit) * unit;
+}
+
 int blur_run_cuda(const step *step, const step_memory *memory, cudaStream_t stream, error *err)
 {
     const blur::Launch launch{*static_cast<const blur_plan *>(step->plan), memory->operands[OPERAND_X],

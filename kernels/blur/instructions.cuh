@@ -116,6 +116,14 @@ __device__ inline unsigned sum_warp(unsigned value)
 #endif
 }
 
+// Hides where a value came from. What a rare path derives from it is then worked out in that path, and not
+// before the loop, where it would hold registers throughout.
+__device__ inline int unhoisted(int value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 // Within one ulp.
 __device__ inline float reciprocal(float value)
 {

@@ -55,6 +55,10 @@ inline TileGrid tile_grid(int64_t width, int strip_width, int64_t height, int ba
     return {unsigned(divide_up(width, strip_width)), unsigned(divide_up(height, band_height))};
 }
 
+// The height of a block's band, for `strips` strips an image: at most `tallest`, rounded up to whole `unit`s,
+// and such that the last wave of blocks is nearly full.
+int band_rows(const image &image, int64_t strips, int blocks_per_sm, int unit, int tallest);
+
 // Past the limit of a grid this gives 0, which fails the launch.
 inline unsigned block_count(int64_t a, int64_t b, int64_t c)
 {

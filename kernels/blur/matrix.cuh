@@ -69,14 +69,14 @@ __host__ __device__ inline int matrix_lag(int radius)
 
 template <class Filter>
 __global__ void __launch_bounds__(STRIP_THREADS, Filter::BLOCKS)
-    blur_matrix(const uint8_t *in, uint8_t *out, blur_plan plan, TileGrid grid, int band_rows)
+    blur_matrix(const uint8_t *in, uint8_t *out, blur_plan plan, TileGrid grid, int band_height)
 {
     using Shared = MatrixShared<Filter>;
     using Sum = typename Filter::Sum;
     extern __shared__ uint4 shared_chunks[];
     Shared &shared = *reinterpret_cast<Shared *>(shared_chunks);
 
-    Strip<Shared::WIDTH, Shared::PAD> strip(in, out, plan, grid, band_rows);
+    Strip<Shared::WIDTH, Shared::PAD> strip(in, out, plan, grid, band_height);
 #pragma unroll 1
     for (int stage = 0; stage < STAGES - 1; stage++)
         strip.start_load(shared.in[stage]);
@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(STRIP_THREADS, Filter::BLOCKS)
         return window.inside && (from < radius * channels || to > strip.row_bytes - radius * channels);
     };
     if (is_cut(strip.left, strip.left + Shared::WIDTH) || strip.top < margin ||
-        (window.inside && strip.top + band_rows > height - margin))
+        (window.inside && strip.top + band_height > height - margin))
 #pragma unroll 1
         for (int i = threadIdx.x; i < Shared::WIDTH; i += STRIP_THREADS)
             shared.column_totals[i] = window.total(pixel_of(strip.left + i, channels), int(plan.image.width));
@@ -152,21 +152,14 @@ __global__ void __launch_bounds__(STRIP_THREADS, Filter::BLOCKS)
         if (unsigned(y - margin) < whole_rows) {
             emit([&](Sum sum, int, int) { return Filter::whole_mean(sum, inverse); });
         } else if (offset >= 0) {
-            const Sum row_totals[] = {window.total(y + band.g, height), window.total(y + band.g + 8, height)};
+            const int row = y + unhoisted(band.g);
+            const Sum row_totals[] = {window.total(row, height), window.total(row + 8, height)};
+            const Sum *column_totals = shared.column_totals + unhoisted(lane_left);
             emit([&](Sum sum, int half, int x) {
-                return Filter::mean(sum, row_totals[half] * (shared.column_totals + lane_left)[x]);
+                return Filter::mean(sum, row_totals[half] * column_totals[x]);
             });
         }
     }
-}
-
-// Tall bands waste less on their halos, while short ones fill the GPU and free it sooner.
-inline int matrix_band_rows(const image &image, int64_t strips, int radius)
-{
-    constexpr int WANTED_BLOCKS = 1024;
-    int lag = matrix_lag(radius);
-    int64_t steps = image.batch * strips * divide_up(image.height, STEP_ROWS);
-    return STEP_ROWS * std::clamp<int64_t>(steps / WANTED_BLOCKS, 2 * lag, std::min(8 * lag, 32));
 }
 
 // Launches the first of the filters that reaches far enough.
@@ -181,15 +174,16 @@ void launch_first_fit(const Launch &launch)
             return launch_first_fit<Wider...>(launch);
 
     int64_t row_bytes = image.width * image.channels;
-    int band_rows = matrix_band_rows(image, divide_up(row_bytes, Shared::WIDTH), plan.radius);
-    TileGrid grid = tile_grid(row_bytes, Shared::WIDTH, image.height, band_rows);
+    // Tall bands waste less on their halos, while short ones free an SM sooner.
+    int rows = band_rows(image, divide_up(row_bytes, Shared::WIDTH), Filter::BLOCKS, STEP_ROWS,
+                         std::min(256 * matrix_lag(plan.radius), 512));
+    TileGrid grid = tile_grid(row_bytes, Shared::WIDTH, image.height, rows);
     if (sizeof(Shared) > DEFAULT_SHARED_BYTES)
         cudaFuncSetAttribute(blur_matrix<Filter>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              sizeof(Shared));
     blur_matrix<Filter>
         <<<block_count(grid.strips, grid.bands, image.batch), STRIP_THREADS, sizeof(Shared), launch.stream>>>(
-            static_cast<const uint8_t *>(launch.in), static_cast<uint8_t *>(launch.out), plan, grid,
-            band_rows);
+            static_cast<const uint8_t *>(launch.in), static_cast<uint8_t *>(launch.out), plan, grid, rows);
 }
 
 } // namespace blur

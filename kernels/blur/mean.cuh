@@ -24,10 +24,9 @@ __device__ unsigned rounded_mean(Sum sum, int count)
     return mean + (remainder >= count);
 }
 
-constexpr int SMALL_MEAN_MAX_COUNT = 1 << 15;
-
-// The same for an odd count of bytes, given the float nearest to 1 / count. Read as a float, the sum is
-// subnormal, so the product is rounded to an integer; and it is off by less than its distance from a tie.
+// The same for an odd count of bytes below 2^15, given the float nearest to 1 / count. Read as a float, the
+// sum is subnormal, so the product is rounded to an integer; and it is off by less than its distance from a
+// tie.
 __device__ inline unsigned small_mean(unsigned sum, float inverse)
 {
     return __float_as_uint(__fmul_rn(__uint_as_float(sum), inverse));

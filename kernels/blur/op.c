@@ -8,7 +8,7 @@ enum {
     /* In samples. Shorter rows would leave most of a block idle. */
     ONE_PASS_MIN_ROW = 24,
     RUNNING_MIN_ROW = 128,
-    MAX_32_BIT_SIDE = 1 << 28, /* for kernels that count within an image's rows and columns in an int */
+    MAX_32_BIT_SIDE = 1 << 27, /* for kernels that count within an image's rows and columns in an int */
 };
 
 static void plan_weights(struct blur_plan *plan, const struct param_value *values)

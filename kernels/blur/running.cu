@@ -2,97 +2,51 @@
 // at a time. Each thread keeps the sums of 16 columns, adding the row that enters the window and subtracting
 // the one that leaves. The block takes their prefix sums along the row, and each result is the difference of
 // two. Prefix sums may wrap, since the differences fit 31 bits.
-#include "kernels/blur/chunk.cuh"
 #include "kernels/blur/launch.cuh"
-#include "kernels/blur/mean.cuh"
-#include "kernels/runtime/vector.cuh"
+#include "kernels/blur/run_loader.cuh"
 
 #include <algorithm>
+#include <cmath>
 
 namespace blur
 {
 namespace
 {
 
-constexpr int RUN = 16, MAX_THREADS = 256;
+constexpr int RUN = 16, MAX_THREADS = 256, BLOCKS_PER_SM = 3;
 constexpr int PREFETCH_ROWS = 4;
+
+// Each run's prefix sums are followed by a copy of the next run's, so that any 16 in a row lie side by side,
+// and by a gap, so that runs start in different banks.
+constexpr int PREFIX_PITCH = 2 * RUN + 1;
+
+// Runs on each side of a strip's results.
+__host__ __device__ constexpr int halo_runs(int radius, int channels)
+{
+    return ((radius + 1) * channels + RUN - 1) / RUN;
+}
 
 struct Tiling {
     TileGrid grid;
-    int runs, halo_runs; // of results in a strip, and on each side of them
-    int rows;
+    int runs, rows;
 };
 
-// Loads a thread's run from any row. T is unsigned, and stands for i16 too.
-template <class T>
-struct RunLoader {
-    static constexpr int CHUNKS = RUN * sizeof(T) / CHUNK, PER_WORD = 4 / sizeof(T);
+// Divides the sum of a whole window, exactly. A signed sum is first raised to be positive.
+struct WholeMean {
+    unsigned bias, multiplier, shift, raised;
 
-    // As it arrives: `shift` bytes into the chunks.
-    struct Run {
-        uint4 chunks[CHUNKS + 1];
-        int shift;
-    };
-
-    const blur_plan &plan;
-    const T *image;
-    int first, row_samples;
-    const int *sources; // the sample of a row that stands for each of the run's, if it crosses an edge
-    bool blank;
-
-    __device__ Run load(int y) const
+    explicit WholeMean(const blur_plan &plan)
     {
-        Run run{};
-        if (unsigned(y) >= unsigned(plan.image.height))
-            y = int(border_source(plan.border, y, plan.image.height));
-        if (y < 0 || blank)
-            return run;
-        const T *row = image + uint64_t(unsigned(y)) * unsigned(row_samples);
-        if (!sources) {
-            run.shift = uintptr_t(row) % CHUNK;
-            const uint4 *from = reinterpret_cast<const uint4 *>(uintptr_t(row + first) / CHUNK * CHUNK);
-#pragma unroll
-            for (int i = 0; i <= CHUNKS; i++)
-                if (i < CHUNKS || run.shift)
-                    run.chunks[i] = __ldg(from + i);
-            return run;
-        }
-        unsigned samples[RUN];
-#pragma unroll
-        for (int i = 0; i < RUN; i++)
-            samples[i] = sources[i] < 0 ? 0 : __ldg(row + sources[i]);
-#pragma unroll
-        for (int i = 0; i < CHUNKS; i++)
-            run.chunks[i] = pack_chunk<T>(samples + i * 4 * PER_WORD);
-        return run;
+        unsigned count = (2 * plan.radius + 1) * (2 * plan.radius + 1);
+        raised = plan.image.dtype == DTYPE_I16 ? 32768 : 0;
+        bias = raised * count + count / 2;
+        shift = std::ilogb(count);
+        multiplier = (uint64_t(1) << (32 + shift)) / count + 1;
     }
 
-    __device__ void prefetch(int y) const
+    __device__ unsigned operator()(unsigned sum) const
     {
-        if (unsigned(y) < unsigned(plan.image.height) && !blank && !sources)
-            prefetch_to_l2(image + uint64_t(unsigned(y)) * unsigned(row_samples) + first);
-    }
-
-    __device__ void add(int (&sums)[RUN], const Run &run, int8_t factor) const
-    {
-#pragma unroll
-        for (int i = 0; i < CHUNKS; i++) {
-            uint4 chunk = run.chunks[i];
-            if (row_samples * sizeof(T) % CHUNK != 0)
-                chunk = shift_chunks(chunk, run.chunks[i + 1], run.shift);
-            const unsigned words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
-            const auto add_as = [&](auto sample) {
-#pragma unroll
-                for (int k = 0; k < 4 * PER_WORD; k++) {
-                    int &sum = sums[i * 4 * PER_WORD + k];
-                    sum = add_sample<decltype(sample)>(sum, words[k / PER_WORD], k % PER_WORD, factor);
-                }
-            };
-            if (sizeof(T) == 2 && plan.image.dtype == DTYPE_I16)
-                add_as(int16_t());
-            else
-                add_as(T());
-        }
+        return __umulhi(sum + bias, multiplier) >> shift;
     }
 };
 
@@ -138,64 +92,78 @@ __device__ __forceinline__ void scan_row(unsigned *run, const int (&columns)[RUN
     rotate(before, first_channel);
 #pragma unroll
     for (int i = 0; i < RUN; i++)
-        run[i] = before[i % C] += columns[i];
+        run[i] = run[i + RUN - PREFIX_PITCH] = before[i % C] += columns[i];
+}
+
+// Where each sample of a run that crosses an edge comes from.
+template <class Loader>
+__device__ void find_sources(int *sources, int first, const blur_plan &plan, int channels)
+{
+    constexpr int BIAS = MAX_THREADS * RUN; // in pixels, to divide a positive number
+#pragma unroll 1
+    for (int i = 0; i < RUN; i++) {
+        int sample = first + i + BIAS * channels;
+        int x = int(border_source(plan.border, sample / channels - BIAS, plan.image.width));
+        sources[i] = x < 0 ? Loader::NO_SOURCE : x * channels + sample % channels - first;
+    }
 }
 
 template <class T, int C>
-__global__ void __launch_bounds__(MAX_THREADS, 3)
-    blur_running(const T *__restrict__ in, T *__restrict__ out, blur_plan plan, Tiling tiling)
+__global__ void __launch_bounds__(MAX_THREADS, BLOCKS_PER_SM)
+    blur_running(const T *__restrict__ in, T *__restrict__ out, blur_plan plan, Tiling tiling,
+                 WholeMean whole_mean)
 {
-    using Loader = RunLoader<T>;
-    constexpr int PITCH = RUN + 1; // between runs, so that they start in different banks
-    __shared__ unsigned prefixes[MAX_THREADS * PITCH], warp_totals[MAX_THREADS / 32][C];
-    __shared__ int sources[MAX_THREADS][PITCH];
+    using Loader = RunLoader<T, RUN>;
+    constexpr int MAX_HALO = halo_runs(sizeof(T) == 1 ? RUNNING_MAX_RADIUS : RUNNING_MAX_16_BIT_RADIUS, C);
+    __shared__ unsigned prefixes[(MAX_THREADS + 1) * PREFIX_PITCH], warp_totals[MAX_THREADS / 32][C];
+    __shared__ int sources[2 * MAX_HALO + 2][RUN + 1];
     __shared__ uint4 staged[MAX_THREADS * Loader::CHUNKS + 1];
 
-    const int radius = plan.radius, taps = 2 * radius + 1, reach = radius * C;
+    const int radius = plan.radius, reach = radius * C;
     const int width = int(plan.image.width), height = int(plan.image.height), row_samples = width * C;
     const int left = tiling.grid.strip() * tiling.runs * RUN,
               right = min(left + tiling.runs * RUN, row_samples);
     const int top = tiling.grid.band() * tiling.rows, bottom = min(top + tiling.rows, height);
-    const int own_run = threadIdx.x - tiling.halo_runs, first = left + own_run * RUN;
+    const int own_run = threadIdx.x - halo_runs(radius, C), first = left + own_run * RUN;
     const int64_t start = tiling.grid.image() * plan.image.height * row_samples;
 
     const bool outside = first + RUN <= 0 || first >= row_samples;
-    Loader loader{plan,    in + start,
-                  first,   row_samples,
-                  nullptr, first >= right + reach || (outside && border_is_blank(plan.border))};
+    Loader loader{plan, in + start + first, unsigned(row_samples * sizeof(T)),
+                  first >= right + reach || (outside && border_is_blank(plan.border)), nullptr};
     if (!loader.blank && (first < 0 || first + RUN > row_samples)) {
-        loader.sources = sources[threadIdx.x];
-#pragma unroll 1
-        for (int i = 0; i < RUN; i++) {
-            constexpr int BIAS = MAX_THREADS * RUN; // in pixels, to divide a positive number
-            int sample = first + i + BIAS * C;
-            sources[threadIdx.x][i] =
-                int(border_source(plan.border, sample / C - BIAS, width)) * C + sample % C;
-        }
+        int *own = sources[first < 0 ? threadIdx.x : MAX_HALO + (first + RUN - row_samples) / RUN];
+        find_sources<Loader>(own, first, plan, C);
+        loader.sources = own;
     }
 
-    const bool inside = plan.border == BORDER_INSIDE, aligned = row_samples * sizeof(T) % CHUNK == 0;
-    const bool has_results = own_run >= 0 && first < right;
-    const bool cut = inside && (first < reach || first + RUN > row_samples - reach);
+    // How far from the edges windows hold fewer pixels.
+    const int margin = plan.border == BORDER_INSIDE ? radius : 0;
     const auto count_at = [&](int at, int length) {
-        return inside ? min(at, radius) + min(max(length - 1 - at, 0), radius) + 1 : taps;
+        return 2 * radius + 1 - max(margin - at, 0) - max(margin - max(length - 1 - at, 0), 0);
     };
-    const float inverse = 1.0f / (taps * taps);
-    unsigned *run = prefixes + threadIdx.x * PITCH;
+    const bool has_results = own_run >= 0 && first < right, aligned = loader.row_bytes % CHUNK == 0;
+    const bool whole_columns = __all_sync(
+        ALL_LANES, !has_results || margin == 0 || (first >= reach && first + RUN <= row_samples - reach));
+    unsigned *run = prefixes + (threadIdx.x + 1) * PREFIX_PITCH;
+    const auto prefixes_from = [&](int distance) {
+        return run + (distance >> 4) * PREFIX_PITCH + (distance & 15);
+    };
+    static_assert(RUN == 16);
+    const unsigned *ahead = prefixes_from(reach), *behind = prefixes_from(-reach - C);
     out += start + int64_t(top) * row_samples + left;
+
     int columns[RUN] = {};
     typename Loader::Run entering{}, other{};
-    // Each round adds the two rows that the last one loaded. Until the first window is full both enter it.
+    // Each round adds the two rows that the last one loaded. Until the first window is full, both enter it.
 #pragma unroll 1
     for (int y = top - radius - 1; y < bottom; y++) {
         loader.add(columns, entering, 1);
         loader.add(columns, other, y > top ? -1 : 1);
         if (y + 1 < bottom) {
             const int next = y + 1 + radius - max(top - y - 1, 0);
-            entering = loader.load(next);
-            other = {};
+            loader.load(entering, next);
             if (y >= top - radius)
-                other = loader.load(y < top ? next - 1 : y - radius);
+                loader.load(other, y < top ? next - 1 : y - radius);
             if (next + PREFETCH_ROWS < bottom + radius) {
                 loader.prefetch(next + PREFETCH_ROWS);
                 if (y < top)
@@ -209,28 +177,20 @@ __global__ void __launch_bounds__(MAX_THREADS, 3)
 
         if (has_results) {
             unsigned means[RUN];
-#pragma unroll
-            for (int i = 0; i < RUN; i++) {
-                const int ahead = i + reach, behind = i - reach - C;
-                means[i] = run[ahead + (ahead >> 4)] - run[behind + (behind >> 4)];
-            }
-            const int rows = count_at(y, height);
-            if (cut) {
+            if (whole_columns && y >= margin && y < height - margin) {
 #pragma unroll
                 for (int i = 0; i < RUN; i++)
-                    means[i] = rounded_mean(int(means[i]), rows * count_at(unsigned(first + i) / C, width));
-            } else if (sizeof(T) == 1 && rows == taps && taps * taps < SMALL_MEAN_MAX_COUNT) {
-#pragma unroll
-                for (int i = 0; i < RUN; i++)
-                    means[i] = small_mean(means[i], inverse);
+                    means[i] = whole_mean(ahead[i] - behind[i]) - (sizeof(T) == 2 ? whole_mean.raised : 0);
             } else {
+                const unsigned sample = unhoisted(first);
 #pragma unroll
                 for (int i = 0; i < RUN; i++)
-                    means[i] = rounded_mean(int(means[i]), rows * taps);
+                    means[i] = rounded_mean(int(ahead[i] - behind[i]),
+                                            count_at(y, height) * count_at((sample + i) / C, width));
             }
 #pragma unroll
             for (int i = 0; i < Loader::CHUNKS; i++) {
-                const uint4 chunk = pack_chunk<T>(means + i * RUN / Loader::CHUNKS);
+                const uint4 chunk = pack_chunk<T>(means + i * Loader::PER_CHUNK);
                 if (!aligned)
                     staged[own_run * Loader::CHUNKS + i] = chunk;
                 else if (i == 0 || first + RUN <= right)
@@ -240,17 +200,10 @@ __global__ void __launch_bounds__(MAX_THREADS, 3)
         if (!aligned) {
             __syncthreads();
             store_unaligned<Loader::CHUNKS>(reinterpret_cast<uint8_t *>(out), staged,
-                                            (right - left) * sizeof(T), threadIdx.x, blockDim.x);
+                                            (right - left) * sizeof(T), unhoisted(threadIdx.x), blockDim.x);
         }
         out += row_samples;
     }
-}
-
-// Tall bands waste less on their first sums, while short ones fill the GPU and free it sooner.
-int running_band_rows(const image &image, int64_t strips)
-{
-    constexpr int WANTED_BLOCKS = 1024;
-    return std::clamp<int64_t>(image.batch * strips * image.height / WANTED_BLOCKS, 8, 128);
 }
 
 template <class T>
@@ -258,15 +211,17 @@ void launch_as(const Launch &launch)
 {
     const image &image = launch.plan.image;
     int64_t row_runs = divide_up(image.width * image.channels, RUN);
-    int halo_runs = divide_up((launch.plan.radius + 1) * image.channels, RUN);
-    int64_t strips = divide_up(row_runs, MAX_THREADS - 2 * halo_runs);
-    int runs = divide_up(row_runs, strips), rows = running_band_rows(image, strips);
-    Tiling tiling{tile_grid(row_runs, runs, image.height, rows), runs, halo_runs, rows};
+    int halo = 2 * halo_runs(launch.plan.radius, image.channels);
+    int64_t strips = divide_up(row_runs, MAX_THREADS - halo);
+    int runs = divide_up(row_runs, strips);
+    // A band first sums a window of rows, so it should not be much shorter than one.
+    int rows = band_rows(image, strips, BLOCKS_PER_SM, 4, std::clamp(3 * launch.plan.radius, 24, 96));
+    Tiling tiling{tile_grid(row_runs, runs, image.height, rows), runs, rows};
     const auto kernels = {blur_running<T, 1>, blur_running<T, 2>, blur_running<T, 3>, blur_running<T, 4>};
     const auto kernel = kernels.begin()[image.channels - 1];
-    kernel<<<block_count(tiling.grid.strips, tiling.grid.bands, image.batch),
-             divide_up(runs + 2 * halo_runs, 32) * 32, 0, launch.stream>>>(
-        static_cast<const T *>(launch.in), static_cast<T *>(launch.out), launch.plan, tiling);
+    kernel<<<block_count(tiling.grid.strips, tiling.grid.bands, image.batch), divide_up(runs + halo, 32) * 32,
+             0, launch.stream>>>(static_cast<const T *>(launch.in), static_cast<T *>(launch.out), launch.plan,
+                                 tiling, WholeMean(launch.plan));
 }
 
 } // namespace

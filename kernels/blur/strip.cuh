@@ -31,14 +31,14 @@ struct Strip {
     int left_margin, margin_count; // how many places before `first`, and in all, come from the border
 
     __device__ Strip(const uint8_t *images, uint8_t *results, const blur_plan &blur, TileGrid grid,
-                     int band_rows)
+                     int band_height)
         : plan(blur)
     {
         const int reach = plan.radius * plan.image.channels;
         row_bytes = int(plan.image.width) * plan.image.channels;
         left = grid.strip() * WIDTH;
-        top = grid.band() * band_rows;
-        rows = min(band_rows, int(plan.image.height) - top);
+        top = grid.band() * band_height;
+        rows = min(band_height, int(plan.image.height) - top);
         int64_t start = grid.image() * plan.image.height * row_bytes;
         in = images + start;
         out = results + start + int64_t(top + row) * row_bytes + left;
@@ -74,7 +74,7 @@ struct Strip {
         if (unsigned(y) >= unsigned(min(int(plan.image.height), load_end))) {
             if (y >= load_end || border_is_blank(plan.border))
                 return nullptr;
-            y = int(border_source(plan.border, y, plan.image.height));
+            y = int(border_source(plan.border, y, unhoisted(plan.image.height)));
         }
         __builtin_assume(in + uint64_t(unsigned(y)) * unsigned(row_bytes) != nullptr);
         return in + uint64_t(unsigned(y)) * unsigned(row_bytes);
@@ -109,6 +109,8 @@ struct Strip {
     // Once a step's copies have arrived: undoes the shift, and fills in what lies outside the image.
     __device__ void finish_load(InRows &to, int step, const int (&margin_sources)[2 * PAD]) const
     {
+        const int thread = unhoisted(threadIdx.x), lane = thread % unsigned(ROW_LANES),
+                  row = thread / unsigned(ROW_LANES);
         const uint8_t *source = source_row(top - plan.radius + step * STEP_ROWS + row);
         __syncwarp();
         if (row_bytes % CHUNK != 0) {
@@ -141,7 +143,7 @@ struct Strip {
         constexpr int ROUNDS = WIDTH / CHUNK / ROW_LANES;
         const int width = min(WIDTH, row_bytes - left);
         if (row < count && row_bytes % CHUNK != 0) {
-            store_unaligned<ROUNDS>(out, from[row], width, lane, ROW_LANES);
+            store_unaligned<ROUNDS>(out, from[unhoisted(row)], unhoisted(width), unhoisted(lane), ROW_LANES);
         } else if (row < count) {
 #pragma unroll
             for (int i = 0; i < ROUNDS * ROW_LANES; i += ROW_LANES)

@@ -73,7 +73,16 @@ __global__ void __launch_bounds__(MAX_THREADS<SumOf<T, BOX>>, 2)
     const Sum column_total = window.total(x, image.width);
     const int rows = int(min(image.height - top, int64_t(RUN)));
     out += start + top * row_samples + x * channels + channel;
-#pragma unroll 4
+    // Totals only fall toward the edges, so the first and the last row speak for all.
+    const Sum whole_total = window.whole_total() * Sum(plan.prescale);
+    if (rows == RUN && row_totals[0] == whole_total && row_totals[RUN - 1] == whole_total) {
+        const Sum total = column_total * whole_total;
+#pragma unroll
+        for (int i = 0; i < RUN; i++, out += row_samples)
+            *out = mean_of<T>(tile[i * pitch + thread], total);
+        return;
+    }
+#pragma unroll 1
     for (int i = 0; i < rows; i++, out += row_samples)
         *out = mean_of<T>(tile[i * pitch + thread], column_total * row_totals[i]);
 }
