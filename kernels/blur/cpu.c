@@ -10,7 +10,7 @@
 enum {
     MAX_TAPS = 2 * BLUR_MAX_RADIUS + 1,
     MAX_LINE = 4 * BLUR_MAX_RADIUS * IMAGE_MAX_CHANNELS, /* samples: a strip, and margins as wide together */
-    MIN_STRIP = 2048,                                    /* samples; a few such lines fit the L1 cache */
+    MIN_STRIP = 4096, /* samples: long enough to stream, with lines that stay in the cache */
     TASK_SAMPLES = 1 << 17,
     DIRECT_BOX_TAPS = 12, /* up to here a box is summed like a Gaussian */
     RADIX = 4,            /* of the partial sums of a wider one */
@@ -43,8 +43,9 @@ struct tile {
     int64_t shared_until; /* the row before which `shared` holds */
     struct term terms[MAX_TAPS];
     int term_count;
-    /* Of floats or of doubles. */
-    _Alignas(64) double line[MAX_LINE], shared[MAX_LINE], sums[MAX_LINE / 2], levels[MAX_LEVELS][MAX_LINE];
+    /* Of any type of sum. */
+    _Alignas(64) double shared[MAX_LINE], levels[MAX_LEVELS][MAX_LINE];
+    _Alignas(64) double sums[MAX_LINE / 2 + LINE_SLACK], line[MAX_LINE + LINE_SLACK];
 };
 
 static char *pixel_at(const struct tile *tile, void *line, int64_t place)
@@ -88,6 +89,18 @@ static void combine_rows(struct tile *tile, double *line, double *base)
     tile->term_count = 0;
 }
 
+/* The same where the rows are one that enters the tile's own line and one that leaves it. */
+static void slide_rows(struct tile *tile)
+{
+    const struct blur *blur = tile->blur;
+    const char *entering = tile->terms[0].line, *leaving = tile->terms[1].line;
+    for (const struct segment *part = tile->segments; part < tile->segments + tile->segment_count; part++)
+        blur->loops->slide_down(
+            pixel_at(tile, tile->line, part->place), entering + part->column * blur->pixel_bytes,
+            leaving + part->column * blur->pixel_bytes, part->width * blur->plan->image.channels);
+    tile->term_count = 0;
+}
+
 static void sum_columns(struct tile *tile, int64_t y)
 {
     const struct blur *blur = tile->blur;
@@ -96,7 +109,10 @@ static void sum_columns(struct tile *tile, int64_t y)
     if (box && !is_float && y > tile->top) {
         add_row(tile, y + radius, 1);
         add_row(tile, y - radius - 1, -1);
-        combine_rows(tile, tile->line, tile->line);
+        if (blur->loops->slide_down && tile->term_count == 2)
+            slide_rows(tile);
+        else
+            combine_rows(tile, tile->line, tile->line);
     } else if (box && is_float && taps > DIRECT_BOX_TAPS) {
         /* Floats never subtract. Instead a group of rows shares the sum that all their windows hold. */
         int group = (int)sqrt(taps);
@@ -153,6 +169,11 @@ static void sum_line(struct tile *tile)
 {
     const struct blur *blur = tile->blur;
     int radius = blur->plan->radius, count = 0;
+    if (!blur->loops->combine_sums) {
+        slide_along_line((int32_t *)tile->sums, (int32_t *)tile->line, tile->width, 2 * radius + 1,
+                         blur->plan->image.channels);
+        return;
+    }
     if (blur->plan->falloff == 0)
         count = collect_box_terms(tile);
     else
@@ -174,7 +195,7 @@ static void store_row(struct tile *tile, int64_t y)
         end = x >= margin && x < image->width - margin ? MIN(right, image->width - margin) : x + 1;
         blur->loops->divide(blur->out + ((tile->first_row + y) * image->width + x) * blur->pixel_bytes,
                             pixel_at(tile, tile->sums, x - tile->left),
-                            total_y * window_total(blur, plan->radius, x, image->width), plan->falloff == 0,
+                            total_y * window_total(blur, plan->radius, x, image->width),
                             (end - x) * image->channels);
     }
 }
@@ -211,7 +232,7 @@ static void blur_tile(void *context, size_t task, unsigned slot)
 
     int64_t places = tile.width + 2 * plan->radius;
     bool repeats = !border_is_blank(plan->border) && tile.segment_count == 1;
-    memset(tile.line, 0, places * blur->pixel_sum_bytes);
+    memset(tile.line, 0, places * blur->pixel_sum_bytes + LINE_SLACK * sizeof(int32_t));
     for (int64_t y = tile.top; y < MIN(tile.top + blur->band_height, plan->image.height); y++) {
         sum_columns(&tile, y);
         if (repeats) {
@@ -251,7 +272,7 @@ void blur_run_cpu(const struct step *step, const struct step_memory *memory, str
     int strip_samples = MIN(MAX(MIN_STRIP, 8 * plan->radius * image->channels), MAX_LINE / 2);
     blur.strip_width = MIN(strip_samples / image->channels, image->width);
     blur.band_height =
-        MAX(TASK_SAMPLES / (blur.strip_width * image->channels), plan->falloff == 0 ? 8 * blur.radius_y : 0);
+        MAX(TASK_SAMPLES / (blur.strip_width * image->channels), plan->falloff == 0 ? 4 * blur.radius_y : 0);
     blur.strips = howmany(image->width, blur.strip_width);
     blur.bands = howmany(image->height, blur.band_height);
     parallel_for(workers, image->batch * blur.bands * blur.strips, blur_tile, &blur);

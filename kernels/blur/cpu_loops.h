@@ -1,4 +1,5 @@
-/* The vectorised loops of the CPU blur. Sums are floats or doubles, in which a box's integers stay exact. */
+/* The vectorised loops of the CPU blur. An integer box is summed in int32 where that fits, else in doubles.
+ */
 #pragma once
 
 #include "protocol/array.h"
@@ -13,14 +14,22 @@ struct term {
 typedef void combine_fn(void *out, const void *base, const struct term *terms, int count, size_t offset,
                         size_t length);
 
-/* out[i] = sums[i] / total, rounded as a box or as a Gaussian. */
-typedef void divide_fn(void *out, const void *sums, double total, bool box, size_t length);
+/* out[i] = sums[i] / total, as a sample. */
+typedef void divide_fn(void *out, const void *sums, double total, size_t length);
 
 struct blur_loops {
     size_t sum_size;
-    combine_fn *combine_samples, *combine_sums;
+    combine_fn *combine_samples;
+    combine_fn *combine_sums; /* NULL for int32, which has slide_along_line */
     divide_fn *divide;
+    /* Optional: sums[i] += entering[i] - leaving[i], more quickly than combine_samples. */
+    void (*slide_down)(void *sums, const void *entering, const void *leaving, size_t length);
 };
 
 /* Loops whose sums are exact for a box of `window` pixels; 0 for a Gaussian. */
 const struct blur_loops *blur_loops_for(enum dtype dtype, int64_t window);
+
+/* The sums of `width` boxes of `taps` pixels. Both lines must have room for LINE_SLACK more, and `line` must
+ * hold sums or zeros there. */
+enum { LINE_SLACK = 4 };
+void slide_along_line(int32_t *out, const int32_t *line, size_t width, int taps, int channels);

@@ -116,7 +116,7 @@ struct Box {
 void launch_matrix_box(const Launch &launch)
 {
     static_assert(MATRIX_MAX_BOX_RADIUS == 16, "the last filter must reach this far");
-    launch_first_fit<Box<16, 2, 4, 2>, Box<32, 2, 4, 2>, Box<16, 4, 4, 2>, Box<64, 4, 4, 2>>(launch);
+    launch_first_fit<Box<16, 2, 4, 2>, Box<32, 2, 4, 2>, Box<16, 4, 4, 2>, Box<64, 4, 2, 2>>(launch);
 }
 
 } // namespace blur

@@ -109,7 +109,7 @@ void launch_matrix_gaussian(const Launch &launch)
 {
     static_assert(MATRIX_MAX_GAUSSIAN_RADIUS == 32, "the last filter must reach this far");
     launch_first_fit<Gaussian<16, 2, 4, 2>, Gaussian<32, 2, 4, 2>, Gaussian<16, 3, 4, 2>,
-                     Gaussian<64, 3, 4, 2>, Gaussian<32, 5, 2, 2>, Gaussian<128, 5, 4, 1>>(launch);
+                     Gaussian<64, 3, 2, 2>, Gaussian<32, 5, 2, 2>, Gaussian<128, 5, 4, 1>>(launch);
 }
 
 } // namespace blur
