@@ -13,7 +13,6 @@ endforeach()
 
 # Nothing reads errno or the float flags, and both keep loops from vectorising.
 target_compile_options(kernels PRIVATE "$<$<COMPILE_LANGUAGE:C>:-fno-math-errno;-fno-trapping-math>")
-set_source_files_properties(blur/cpu_loops.c PROPERTIES COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-loop-unroll-and-jam>) # or its sums stay scalar
 target_link_libraries(kernels PUBLIC protocol Threads::Threads ${CMAKE_DL_LIBS})
 if(GPUJOB_HAVE_CUDA)
     target_link_libraries(kernels PUBLIC CUDA::cudart_static)

@@ -271,9 +271,9 @@ void blur_run_cpu(const struct step *step, const struct step_memory *memory, str
     /* Tiles several radii across, so that little of the work is on margins. */
     int strip_samples = MIN(MAX(MIN_STRIP, 8 * plan->radius * image->channels), MAX_LINE / 2);
     blur.strip_width = MIN(strip_samples / image->channels, image->width);
-    blur.band_height =
-        MAX(TASK_SAMPLES / (blur.strip_width * image->channels), plan->falloff == 0 ? 4 * blur.radius_y : 0);
-    blur.strips = howmany(image->width, blur.strip_width);
-    blur.bands = howmany(image->height, blur.band_height);
+    int64_t task_rows = TASK_SAMPLES / (blur.strip_width * image->channels);
+    blur.band_height = 1 + MAX(task_rows, plan->falloff == 0 ? 4 * blur.radius_y : 0);
+    blur.strips = divide_up(image->width, blur.strip_width);
+    blur.bands = divide_up(image->height, blur.band_height);
     parallel_for(workers, image->batch * blur.bands * blur.strips, blur_tile, &blur);
 }

@@ -6,6 +6,10 @@
 #include <string.h>
 #include <tgmath.h>
 
+#ifndef __clang__
+#pragma GCC optimize "no-loop-unroll-and-jam" /* which leaves the sums scalar */
+#endif
+
 /* A block of sums stays in registers across a group of terms. Groups also keep long sums' rounding small. */
 enum { BLOCK = 32, GROUP = 32 };
 
@@ -94,7 +98,7 @@ enum { BLOCK = 32, GROUP = 32 };
         const type *restrict from = sums;                                                                    \
         for (size_t i = 0; i < length; i++) {                                                                \
             type mean = from[i] / (type)total;                                                               \
-            bool overflowed = (fabs(mean) > (highest)) & (fabs(from[i]) <= (highest));                       \
+            bool overflowed = fabs(mean) > (highest) && fabs(from[i]) <= (highest);                          \
             to[i] = overflowed ? copysign(highest, mean) : mean;                                             \
         }                                                                                                    \
     }

@@ -4,15 +4,15 @@
 // product comes out in just the layout that the second takes in.
 //
 // A Filter is the arithmetic, with its weights and history in registers. It has
-//   PAD, DEPTH, TILES       the bytes that it reaches on each side, the steps that it spans, and tiles a warp
-//   BLOCKS                  how many should fit an SM
-//   Sum, BOX                as in Window
-//   stored(weight)          a weight as the tensor cores will see it
-//   warp_left(), TILE_PITCH  where a warp's first tile lies in the strip, and how far apart they are
-//   step(rows, sums)        takes in 16 rows, and gives a lane four sums in rows g and g + 8 of each tile
-//   mean(sum, total)        a result, in the low byte
-//   inverse(total)          what whole_mean takes
-//   whole_mean(sum, inverse)  a quicker `mean` for a window that no edge cuts
+//   PAD, DEPTH                the bytes that it reaches on each side, and the steps that it spans
+//   TILES, TILE_PITCH         the tiles of a warp, and how far apart they lie
+//   BLOCKS                    how many should fit an SM
+//   Sum, BOX                  as in Window
+//   stored(weight)            a weight as the tensor cores will see it
+//   warp_left()               where a warp's first tile lies in the strip
+//   step(rows, sums)          takes in 16 rows, and gives a lane four sums in rows g and g + 8 of each tile
+//   mean(sum, total)          a result, in the low byte
+//   whole_mean(sum, inverse)  a quicker one for a window that no edge cuts, given inverse(total)
 #pragma once
 
 #include "kernels/blur/mean.cuh"

@@ -63,22 +63,22 @@ static enum blur_method choose_method(const struct blur_plan *plan)
     return plan->radius <= TILE_MAX_RADIUS && halo_bytes <= TILE_MAX_HALO_BYTES ? BLUR_TILE : BLUR_PASSES;
 }
 
-/* A sample's time, as the bytes that a device copy moves in it: a fit to the benchmark's figures. */
+/* A sample's time, as the bytes that a device copy moves in it: fitted to timings on an H100. */
 static double sample_cost(const struct blur_plan *plan)
 {
     double size = dtype_size(plan->image.dtype), sum_size = blur_sum_size(plan->image.dtype);
-    double taps = 2 * plan->radius + 1, pass = taps * sum_size * (plan->falloff > 0 ? 0.04 : 0.015);
+    double taps = 2 * plan->radius + 1, pass = taps * sum_size * (plan->falloff > 0 ? 0.05 : 0.011);
     switch (plan->method) {
     case BLUR_COPY:
         break;
     case BLUR_MATRIX:
-        return 2.5 + 0.03 * taps;
+        return 2.3 + 0.06 * taps;
     case BLUR_RUNNING:
-        return 3 * size + 0.02 * taps;
+        return 3 + 2 * size + 0.02 * taps;
     case BLUR_ROWS:
         return 2 * sum_size + pass;
     case BLUR_TILE:
-        return 2 * sum_size + 2 * pass;
+        return 5 + 2 * size + 2 * pass;
     case BLUR_PASSES:
         return 4 * sum_size + 2 * pass;
     }

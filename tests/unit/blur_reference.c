@@ -39,8 +39,8 @@ void blur_reference(const struct array *x, const struct blur_options *options, u
     int64_t row = first / (width * channels), y = row % height, left = first % (width * channels);
     const struct window blank = {.weight = strcmp(options->border, "zero") == 0};
 
-    double weights[MAX_TAPS];
-    int64_t rows[MAX_TAPS];
+    double weights[MAX_TAPS] = {0};
+    int64_t rows[MAX_TAPS] = {0};
     for (int k = -radius; k <= radius; k++) {
         weights[radius + k] = options->sigma > 0 ? exp(-0.5 * pow(k / options->sigma, 2)) : 1;
         rows[radius + k] = fold(options->border, y + k, height);
