@@ -59,6 +59,8 @@ static enum blur_method choose_method(const struct blur_plan *plan)
             plan->radius <= (bytes ? RUNNING_MAX_RADIUS : RUNNING_MAX_16_BIT_RADIUS))
             return BLUR_RUNNING;
     }
+    if (image->dtype == DTYPE_U8) /* too few are left to be worth a tile kernel */
+        return BLUR_PASSES;
     size_t halo_bytes = 2 * plan->radius * image->channels * blur_sum_size(image->dtype);
     return plan->radius <= TILE_MAX_RADIUS && halo_bytes <= TILE_MAX_HALO_BYTES ? BLUR_TILE : BLUR_PASSES;
 }

@@ -102,9 +102,10 @@ void launch_tile(const Launch &launch)
         // A warp reads 16 rows of two neighbouring channels, or of two runs if there is one channel.
         Tiling tiling{tile_grid(image.width * image.channels, width, image.height, RUN), width,
                       threads + (image.channels == 1 ? 1 : 2)};
-        blur_tile<T, box><<<block_count(tiling.grid.strips, tiling.grid.bands, image.batch), threads,
-                            RUN * tiling.pitch * sizeof(Sum), launch.stream>>>(
-            static_cast<const T *>(launch.in), static_cast<T *>(launch.out), plan, tiling);
+        if constexpr (sizeof(T) > 1) // the planner sends no u8 here
+            blur_tile<T, box><<<block_count(tiling.grid.strips, tiling.grid.bands, image.batch), threads,
+                                RUN * tiling.pitch * sizeof(Sum), launch.stream>>>(
+                static_cast<const T *>(launch.in), static_cast<T *>(launch.out), plan, tiling);
     });
 }
 

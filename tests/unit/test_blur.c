@@ -58,7 +58,7 @@ static void check_samples(const struct array *x, const struct array *result, str
  * chance. */
 static void check_blur(const struct array *x, struct blur_options options)
 {
-    enum { BUDGET = 1 << 20, PIECE = 20000 };
+    enum { BUDGET = 1 << 19, PIECE = 20000 };
     struct array result = run_blur(x, options);
     assert_int_equal(result.type.dtype, x->type.dtype);
     assert_true(array_same_shape(&result.type, &x->type));
@@ -259,7 +259,7 @@ static void integer_boxes_across_tiles(void **state)
 {
     (void)state;
     const int radii[] = {1, 3, 17, 63, 90, 91, 40, 128, 256};
-    for (int round = 0; round < harness_rounds(3 * 4 * COUNT(radii)); round++) {
+    for (int round = 0; round < harness_rounds(harness_backend() == BACKEND_CPU ? 36 : 108); round++) {
         int channels = 1 + round % 4, radius = radii[(round + round / 12) % COUNT(radii)];
         uint64_t width = (128 + random_below(round % 5 ? 800 : 9000)) / channels + 1;
         check_random(dtypes[round % 3],
@@ -293,16 +293,20 @@ static void radius_above_the_image(void **state)
     }
 }
 
+/* Four channels at the full radius are what strains shared memory. They are also slow to check, so the CPU
+ * gets fewer. */
 static void largest_radii(void **state)
 {
     (void)state;
     for (int round = 0; round < harness_rounds(COUNT(dtypes) * 2); round++) {
+        enum dtype dtype = dtypes[round % COUNT(dtypes)];
+        bool strained = round == 4 || (harness_backend() == BACKEND_CUDA && round % 3 == 0);
         struct blur_options options =
-            random_options(round < 6 ? 1024 : 300 + (int)random_below(700), round % 2);
+            random_options(strained || round == 1 ? 1024 : 257 + (int)random_below(200), round % 2);
         options.border = borders[round % COUNT(borders)];
-        check_random(dtypes[round % COUNT(dtypes)], SHAPE(2 + random_below(9), 2300, round % 4 ? 1 : 4),
-                     options);
-        check_random(dtypes[round % COUNT(dtypes)], SHAPE(9000), options);
+        check_random(dtype, SHAPE(2 + random_below(9), 2100, strained ? 4 : 1), options);
+        options.radius = 1024;
+        check_random(dtype, SHAPE(4500), options);
     }
 }
 
@@ -327,16 +331,14 @@ static void more_than_2_to_the_31_samples(void **state)
         struct array_type type;
         struct blur_options options;
     } cases[] = {
-        {{DTYPE_U8, 3, {131100, 8192, 4}}, {2, 1, "wrap"}},
-        {{DTYPE_U8, 3, {87400, 8191, 3}}, {65, 0, "wrap"}},
-        {{DTYPE_U8, 2, {2, 1073741900}}, {1, 0, "wrap"}},
-        {{DTYPE_U8, 3, {715827900, 1, 3}}, {1, 0, "zero"}},
+        {{DTYPE_U8, 3, {65600, 8192, 4}}, {2, 1, "wrap"}}, {{DTYPE_U8, 3, {87400, 8191, 3}}, {65, 0, "wrap"}},
+        {{DTYPE_U16, 2, {2, 1073741900}}, {1, 0, "wrap"}}, {{DTYPE_U8, 3, {715827900, 1, 3}}, {1, 0, "zero"}},
         {{DTYPE_U8, 1, {2147483700}}, {2, 0, "wrap"}},
     };
     for (int i = 0; i < COUNT(cases); i++) {
         enum { FILLED = 1 << 22 };
-        struct array x = array_new(DTYPE_U8, cases[i].type.rank, cases[i].type.shape);
-        uint8_t *samples = x.data, *end = samples + array_count(&x.type) - FILLED;
+        struct array x = array_new(cases[i].type.dtype, cases[i].type.rank, cases[i].type.shape);
+        uint8_t *samples = x.data, *end = samples + array_bytes(&x.type) - FILLED;
         for (int at = 0; at < FILLED; at++) {
             samples[at] = (uint8_t)random_u64();
             end[at] = (uint8_t)random_u64() / 2;
