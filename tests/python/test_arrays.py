@@ -197,6 +197,13 @@ def test_buffer_round_trip(gpu, shape):
         buffer.numpy()
 
 
+@pytest.mark.parametrize(
+    "values", [np.uint64([2**64 - 1]), np.int8([-7]), np.float32([0.1]), np.float64([np.nan])]
+)
+def test_scalar_from_a_buffer_is_exact(gpu, values):
+    assert_same(gpu.reduce(gpu.upload(values), fn="max"), values[0])
+
+
 def test_buffers_are_freed_when_collected(own_gpu, daemon):
     def own_buffers():
         return sum(client["buffers"] for client in daemon.status()["clients"] if client["pid"] == os.getpid())

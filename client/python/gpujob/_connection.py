@@ -13,7 +13,7 @@ from gpujob import _arrays
 from gpujob._buffer import Buffer
 from gpujob._dial import Target, dial, find_target
 from gpujob._error import Error, refusal
-from gpujob._job import Job
+from gpujob._job import Job, gives_scalar, wire_steps
 from gpujob._link import Link, Request
 from gpujob._ops import Ops
 from gpujob._regions import Lease, Pool, Region, Turns
@@ -87,8 +87,15 @@ class Connection(Ops[Any]):
         label: a text for the job log.
         timeout: cancels the job, and fails with "timeout", after so many seconds without a reply.
         """
-        job = Job(steps, inputs, options)
+        listed = wire_steps(steps)
         link = self._live_link()
+        if not options and gives_scalar(listed):
+            # With nothing to copy or place, the job is so short that a Job's bookkeeping would show.
+            sources = [x._source(link) for x in inputs if isinstance(x, Buffer) and x.name is None]
+            if len(sources) == len(inputs):
+                reply = link.call(link.request("submit", {"in": sources, "steps": listed}))
+                return _arrays.DTYPES[reply["dtype"]].type(reply["value"])
+        job = Job(listed, inputs, options)
         try:
             reply = link.call(job.request(link, self._pool, self._plans, blocking=True), job.timeout)
         except Error as error:
@@ -104,7 +111,7 @@ class Connection(Ops[Any]):
         """
         if options.get("timeout") is not None:
             raise refusal("submit takes no timeout; give it to the future's result(), or use deadline_ms")
-        return self._start(Job(steps, inputs, options))
+        return self._start(Job(wire_steps(steps), inputs, options))
 
     def _start(self, job: Job) -> Future[Any]:
         from concurrent.futures import Future  # slow to import
@@ -143,7 +150,7 @@ class Connection(Ops[Any]):
 
     def plan(self, steps: Steps, *inputs: Input) -> ArrayType:
         """Checks a job and gives its result's dtype and shape, without running it or reading its inputs."""
-        return Job(steps, inputs, {}).plan(self._live_link(), self._plans)
+        return Job(wire_steps(steps), inputs, {}).plan(self._live_link(), self._plans)
 
     def upload(self, array: Input, name: str | None = None) -> Buffer:
         """Copies an array to the device."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _socket as socket  # `socket` would be a third of this package's import time
 import fcntl
 import os
-import socket
 import stat
 import struct
 import time

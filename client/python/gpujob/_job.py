@@ -58,6 +58,11 @@ def wire_steps(steps: Steps) -> list[dict[str, Any]]:
     return converted
 
 
+def gives_scalar(steps: list[dict[str, Any]]) -> bool:
+    """Whether that is known without asking the daemon."""
+    return bool(steps) and steps[-1].get("op") in ("reduce", "find") and "axis" not in steps[-1]
+
+
 def _type_of(operand: NDArray[Any] | Buffer) -> dict[str, Any]:
     return {"dtype": _arrays.input_name(operand.dtype), "shape": operand.shape}
 
@@ -71,8 +76,8 @@ class Job:
     turn: Turn | None = None
     result_is_staged = False
 
-    def __init__(self, steps: Steps, inputs: Sequence[Input], options: Options) -> None:
-        self.steps = wire_steps(steps)
+    def __init__(self, steps: list[dict[str, Any]], inputs: Sequence[Input], options: Options) -> None:
+        self.steps = steps  # from wire_steps
         self.inputs = [value if isinstance(value, Buffer) else _arrays.as_array(value) for value in inputs]
         self.options = options
         self.out = options.get("out")
@@ -95,8 +100,7 @@ class Job:
         """Whether the result's size must be known beforehand, to find it a place."""
         if self.keep or self.out is not None:
             return not self.keep
-        last = self.steps[-1] if self.steps else {}
-        if last.get("op") in ("reduce", "find") and "axis" not in last:
+        if gives_scalar(self.steps):
             return False
         # A name may have been given to a larger array since.
         return any(x.nbytes > INLINE_BYTES or (isinstance(x, Buffer) and x.name) for x in self.inputs)

@@ -10,13 +10,13 @@ step can be repeated.
 
 from __future__ import annotations
 
+import _socket as socket
 import _thread
 import contextlib
 import itertools
 import math
 import os
 import select
-import socket
 import sys
 import threading
 from collections import deque

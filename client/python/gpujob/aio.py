@@ -15,7 +15,7 @@ import numpy as np
 from gpujob import _connection
 from gpujob._dial import find_target
 from gpujob._error import Error
-from gpujob._job import Job
+from gpujob._job import Job, wire_steps
 from gpujob._ops import Ops
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Connection(Ops[Coroutine[Any, Any, Any]]):
 
     async def run(self, steps: Steps, *inputs: Input, **options: Unpack[Options]) -> Any:
         """See `gpujob.Connection.run`."""
-        job = Job(steps, inputs, options)
+        job = Job(wire_steps(steps), inputs, options)
         try:
             return await asyncio.wait_for(self._run(job), job.timeout)
         except asyncio.TimeoutError:
