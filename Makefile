@@ -49,7 +49,6 @@ lint: all $(VENV)/ready
 
 # ONLY="images link" picks some of tests/bench/bench_*.py.
 bench: all $(VENV)/ready
-	$(VENV)/bin/pip install -q -r tests/bench/requirements.txt
 	$(VENV)/bin/python tests/bench/run.py $(ONLY)
 
 install: programs
@@ -65,5 +64,5 @@ clean:
 $(VENV)/ready: tests/requirements.txt
 	@scripts/setup build test
 	python3 -m venv --system-site-packages $(VENV)
-	$(VENV)/bin/pip install -q --disable-pip-version-check -r tests/requirements.txt
+	$(VENV)/bin/pip install -q --no-compile --disable-pip-version-check -r tests/requirements.txt
 	@touch $@

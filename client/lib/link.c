@@ -131,14 +131,14 @@ static int take_replies(struct gpujob *gpu, struct error *err)
 }
 
 /* Reads once. False if there was nothing to read yet. */
-static bool receive(struct gpujob *gpu, int flags)
+static bool receive(struct gpujob *gpu)
 {
     struct error err;
     size_t missing = gpu->frame.size > gpu->in.size ? gpu->frame.size - gpu->in.size : 0;
     int code = gj_bytes_reserve(&gpu->in, missing + READ_BYTES) ? 0 : gj_out_of_memory(&err);
     if (!code) {
         ssize_t count =
-            recv(gpu->socket, gpu->in.data + gpu->in.size, gpu->in.capacity - gpu->in.size, flags);
+            recv(gpu->socket, gpu->in.data + gpu->in.size, gpu->in.capacity - gpu->in.size, MSG_DONTWAIT);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             return false;
         gpu->in.size += count > 0 ? (size_t)count : 0;
@@ -151,7 +151,7 @@ static bool receive(struct gpujob *gpu, int flags)
 
 static void receive_all(struct gpujob *gpu)
 {
-    while (gpu->socket >= 0 && receive(gpu, MSG_DONTWAIT))
+    while (gpu->socket >= 0 && receive(gpu))
         continue;
 }
 
@@ -199,14 +199,11 @@ void gj_link_send(struct gpujob *gpu)
 /* Sleeps until the socket is ready, and reads. The daemon does not read from a client that does not read. */
 static void sleep_and_receive(struct gpujob *gpu, uint64_t now, uint64_t deadline)
 {
-    if (deadline == NO_DEADLINE && !has_output(gpu)) {
-        receive(gpu, 0);
-        return;
-    }
+    /* Not in recv: that is also woken, at the daemon's expense, whenever the daemon reads a request. */
     struct pollfd ready = {.fd = gpu->socket, .events = POLLIN | (has_output(gpu) ? POLLOUT : 0)};
     struct timespec left = {(time_t)((deadline - now) / NS_PER_S), (long)((deadline - now) % NS_PER_S)};
     if (ppoll(&ready, 1, deadline == NO_DEADLINE ? NULL : &left, NULL) > 0 && ready.revents != POLLOUT)
-        receive(gpu, MSG_DONTWAIT);
+        receive(gpu);
 }
 
 static bool has_finished(const struct gpujob *gpu, const struct request *request)
@@ -226,7 +223,7 @@ bool gj_link_await(struct gpujob *gpu, const struct request *request, uint64_t d
         bool last_try = now >= deadline;
         if (!last_try && now >= spin_until)
             sleep_and_receive(gpu, now, deadline);
-        else if (!receive(gpu, MSG_DONTWAIT) && !last_try)
+        else if (!receive(gpu) && !last_try)
             sched_yield(); /* the daemon may need this core */
         gj_link_send(gpu);
         now = clock_ns();

@@ -4,6 +4,8 @@
 #include "daemon/metrics/counters.h"
 #include "daemon/metrics/joblog.h"
 
+#include <malloc.h>
+
 int engine_start(struct engine *engine, uv_loop_t *loop, struct device *device,
                  const struct settings *settings, struct error *err)
 {
@@ -43,6 +45,9 @@ static void trim_run(struct errand *errand)
 {
     struct engine *engine = container_of(errand, struct engine, trim);
     engine->device->ops->trim(engine->device, engine->trim_to_bytes);
+    /* Only when idle, since it holds the heap's locks. */
+    if (engine->trim_to_bytes == 0)
+        malloc_trim(0);
 }
 
 static void trim_done(struct errand *errand)

@@ -14,6 +14,7 @@ enum { BLUR_MAX_RADIUS = 1024 };
 enum blur_method {
     BLUR_COPY,    /* radius 0 */
     BLUR_ROWS,    /* one pass along the rows, where the columns need none */
+    BLUR_NINE,    /* the 3x3 box of u8, in registers */
     BLUR_MATRIX,  /* one pass on the tensor cores: u8, up to the radii below */
     BLUR_RUNNING, /* one pass with running sums: integer boxes */
     BLUR_TILE,    /* one pass through shared memory */
@@ -21,6 +22,7 @@ enum blur_method {
 };
 
 enum {
+    NINE_ROW_UNIT = 16, /* bytes */
     MATRIX_MAX_BOX_RADIUS = 16,
     MATRIX_MAX_GAUSSIAN_RADIUS = 32,
     RUNNING_MAX_RADIUS = 256,

@@ -27,6 +27,9 @@ int blur_run_cuda(const step *step, const step_memory *memory, cudaStream_t stre
     case BLUR_COPY:
         cudaMemcpyAsync(launch.out, launch.in, array_bytes(&step->x), cudaMemcpyDefault, stream);
         break;
+    case BLUR_NINE:
+        blur::launch_nine(launch);
+        break;
     case BLUR_MATRIX:
         if (launch.plan.falloff == 0)
             blur::launch_matrix_box(launch);

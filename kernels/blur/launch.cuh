@@ -17,6 +17,7 @@ struct Launch {
     cudaStream_t stream;
 };
 
+void launch_nine(const Launch &launch);
 void launch_matrix_box(const Launch &launch);
 void launch_matrix_gaussian(const Launch &launch);
 void launch_running(const Launch &launch);

@@ -53,6 +53,8 @@ static enum blur_method choose_method(const struct blur_plan *plan)
     if (!dtype_is_float(image->dtype) && image->width <= MAX_32_BIT_SIDE &&
         image->height <= MAX_32_BIT_SIDE) {
         bool bytes = image->dtype == DTYPE_U8, box = plan->falloff == 0;
+        if (bytes && box && plan->radius == 1 && row % NINE_ROW_UNIT == 0)
+            return BLUR_NINE;
         if (bytes && plan->radius <= (box ? MATRIX_MAX_BOX_RADIUS : MATRIX_MAX_GAUSSIAN_RADIUS))
             return BLUR_MATRIX;
         if (box && row >= RUNNING_MIN_ROW &&
@@ -72,6 +74,7 @@ static double sample_cost(const struct blur_plan *plan)
     double taps = 2 * plan->radius + 1, pass = taps * sum_size * (plan->falloff > 0 ? 0.05 : 0.011);
     switch (plan->method) {
     case BLUR_COPY:
+    case BLUR_NINE:
         break;
     case BLUR_MATRIX:
         return 2.3 + 0.06 * taps;

@@ -42,10 +42,11 @@ def restart_row(daemon, table):
             client.submit([], SMALL, label="fault")
         with contextlib.suppress(EOFError):
             client.receive()
+        table.row("from a fault to the end of the old process, s", time.perf_counter() - start, None)
     with daemon.connect() as client:
         client.submit([{"op": "reduce"}], SMALL)
     seconds = time.perf_counter() - start
-    table.row("from a lost device to the next result, s", seconds, verdict(2, seconds <= 2))
+    table.row("from a fault to the next result, s", seconds, verdict(2, seconds <= 2))
 
 
 def main(_):

@@ -243,4 +243,6 @@ def test_a_mixed_soak_leaves_the_daemon_as_it_was():
             client.call("free", {"buffer": entry["buffer"]})
         assert client.call("status")["memory"]["used"] == 0
         wait_until(lambda: descriptors(daemon) <= open_before)
+        # The CPU back end's pool is part of the process until it has been idle for a while.
+        wait_until(lambda: client.call("status")["memory"]["reserved"] == 0)
         assert_growth_below(daemon, memory_before, 100 * MIB)

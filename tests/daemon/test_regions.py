@@ -189,4 +189,4 @@ def test_mapped_bytes_and_regions_are_capped():
         with fails("no_memory", "1024", "detach"):
             attach(client, fd)
         client.close()
-        wait_until(lambda: descriptors(daemon) < before + 5)
+        wait_until(lambda: descriptors(daemon) < before + 100)

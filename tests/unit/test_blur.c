@@ -106,6 +106,17 @@ static void assert_blurs_to(const struct array *x, struct blur_options options, 
     array_free(&result);
 }
 
+static void radius_1_on_rows_of_whole_vectors(void **state)
+{
+    (void)state;
+    const uint64_t sides[][2] = {{1, 32}, {2, 32}, {5, 48}, {16, 528}, {35, 1040}};
+    for (int i = 0; i < COUNT(sides); i++)
+        for (uint64_t channels = 1; channels <= 4; channels++)
+            for (int border = 0; border < COUNT(borders); border++)
+                check_random(DTYPE_U8, SHAPE(2, sides[i][0], sides[i][1], channels),
+                             (struct blur_options){1, 0, borders[border]});
+}
+
 static void known_lines(void **state)
 {
     (void)state;
@@ -407,6 +418,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_dtype_channel_count_and_border),
         cmocka_unit_test(every_u8_radius_across_tiles),
         cmocka_unit_test(integer_boxes_across_tiles),
+        cmocka_unit_test(radius_1_on_rows_of_whole_vectors),
         cmocka_unit_test(random_shapes),
         cmocka_unit_test(radius_above_the_image),
         cmocka_unit_test(largest_radii),
