@@ -5,6 +5,7 @@
 #include "kernels/runtime/workers.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
@@ -24,6 +25,7 @@ struct blur {
     char *out;
     size_t pixel_bytes, pixel_sum_bytes;
     int radius_y;
+    double scale_x; /* of the weights along a row */
     int64_t strip_width, strips, band_height, bands;
     double weights[BLUR_MAX_RADIUS + 1];
     double half_totals[BLUR_MAX_RADIUS + 1]; /* half the centre's weight, and those out to each distance */
@@ -59,6 +61,12 @@ static double window_total(const struct blur *blur, int radius, int64_t at, int6
     if (blur->plan->border != BORDER_INSIDE)
         return 2 * blur->half_totals[radius];
     return blur->half_totals[MIN(radius, at)] + blur->half_totals[MIN(radius, length - 1 - at)];
+}
+
+/* What the weights down the columns are multiplied by, for the windows of row `y`. */
+static double scale_y(const struct blur *blur, int64_t y)
+{
+    return blur->loops->fixed_point ? 1 / window_total(blur, blur->radius_y, y, blur->plan->image.height) : 1;
 }
 
 static void add_row(struct tile *tile, int64_t y, double weight)
@@ -125,8 +133,9 @@ static void sum_columns(struct tile *tile, int64_t y)
         add_rows(tile, tile->shared_until - group + radius + 1, y + radius + 1);
         combine_rows(tile, tile->line, tile->shared);
     } else {
+        double scale = scale_y(blur, y);
         for (int k = -radius; k <= radius; k++)
-            add_row(tile, y + k, blur->weights[k < 0 ? -k : k]);
+            add_row(tile, y + k, blur->weights[abs(k)] * scale);
         combine_rows(tile, tile->line, NULL);
     }
 }
@@ -179,7 +188,7 @@ static void sum_line(struct tile *tile)
     else
         for (int k = -radius; k <= radius; k++)
             tile->terms[count++] =
-                (struct term){pixel_at(tile, tile->line, radius + k), blur->weights[k < 0 ? -k : k]};
+                (struct term){pixel_at(tile, tile->line, radius + k), blur->weights[abs(k)] * blur->scale_x};
     blur->loops->combine_sums(tile->sums, NULL, tile->terms, count, 0,
                               tile->width * blur->plan->image.channels);
 }
@@ -189,7 +198,8 @@ static void store_row(struct tile *tile, int64_t y)
     const struct blur *blur = tile->blur;
     const struct blur_plan *plan = blur->plan;
     const struct image *image = &plan->image;
-    double total_y = window_total(blur, blur->radius_y, y, image->height) * plan->prescale;
+    double scale = plan->prescale * blur->scale_x * scale_y(blur, y);
+    double total_y = window_total(blur, blur->radius_y, y, image->height) * scale;
     int64_t margin = plan->border == BORDER_INSIDE ? plan->radius : 0, right = tile->left + tile->width;
     for (int64_t x = tile->left, end; x < right; x = end) {
         end = x >= margin && x < image->width - margin ? MIN(right, image->width - margin) : x + 1;
@@ -261,12 +271,16 @@ void blur_run_cpu(const struct step *step, const struct step_memory *memory, str
         .radius_y = plan->vertical ? plan->radius : 0,
     };
     int64_t window = (2 * plan->radius + 1) * (2 * blur.radius_y + 1);
-    blur.loops = blur_loops_for(image->dtype, plan->falloff == 0 ? window : 0);
+    if (plan->falloff > 0)
+        blur.loops = fixed_point_loops_for(image, plan->radius);
+    if (!blur.loops)
+        blur.loops = blur_loops_for(image->dtype, plan->falloff == 0 ? window : 0);
     blur.pixel_sum_bytes = image->channels * blur.loops->sum_size;
     for (int k = 0; k <= plan->radius; k++) {
         blur.weights[k] = exp(-plan->falloff * k * k);
         blur.half_totals[k] = k == 0 ? 0.5 : blur.half_totals[k - 1] + blur.weights[k];
     }
+    blur.scale_x = blur.loops->fixed_point ? 0.5 / blur.half_totals[plan->radius] : 1;
 
     /* Tiles several radii across, so that little of the work is on margins. */
     int strip_samples = MIN(MAX(MIN_STRIP, 8 * plan->radius * image->channels), MAX_LINE / 2);

@@ -13,8 +13,6 @@
 /* A block of sums stays in registers across a group of terms. Groups also keep long sums' rounding small. */
 enum { BLOCK = 32, GROUP = 32 };
 
-#define INLINED static inline __attribute__((always_inline))
-
 #define DEFINE_COMBINE(name, type, sum_type)                                                                 \
     INLINED void block_##name(sum_type *out, const sum_type *base, const type *const *lines,                 \
                               const sum_type *weights, int count, size_t at, int length)                     \
@@ -127,9 +125,9 @@ DEFINE_WIDE_LOOPS(i16, int16_t, INT16_MIN)
 
 const struct blur_loops *blur_loops_for(enum dtype dtype, int64_t window)
 {
-#define IN_FLOATS(name) sizeof(float), combine_##name, combine_f32, divide_##name, NULL
-#define IN_DOUBLES(name) sizeof(double), combine_##name, combine_f64, divide_##name, NULL
-#define IN_INTEGERS(name) sizeof(int32_t), combine_##name, NULL, divide_##name, slide_down_##name
+#define IN_FLOATS(name) sizeof(float), combine_##name, combine_f32, divide_##name, NULL, false
+#define IN_DOUBLES(name) sizeof(double), combine_##name, combine_f64, divide_##name, NULL, false
+#define IN_INTEGERS(name) sizeof(int32_t), combine_##name, NULL, divide_##name, slide_down_##name, false
     enum { WEIGHTED, BOX, WIDE_BOX, KINDS };
     static const struct blur_loops loops[DTYPE_COUNT][KINDS] = {
         [DTYPE_U8] = {{IN_FLOATS(u8)}, {IN_INTEGERS(u8_box)}}, /* whose widest box fits */

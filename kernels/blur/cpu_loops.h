@@ -2,7 +2,9 @@
  */
 #pragma once
 
-#include "protocol/array.h"
+#include "kernels/runtime/image.h"
+
+#define INLINED static inline __attribute__((always_inline))
 
 /* One line of a weighted sum of lines. */
 struct term {
@@ -24,10 +26,15 @@ struct blur_loops {
     divide_fn *divide;
     /* Optional: sums[i] += entering[i] - leaving[i], more quickly than combine_samples. */
     void (*slide_down)(void *sums, const void *entering, const void *leaving, size_t length);
+    /* If so, the weights of one sum must total 1 at most, and it takes no `base`. */
+    bool fixed_point;
 };
 
 /* Loops whose sums are exact for a box of `window` pixels; 0 for a Gaussian. */
 const struct blur_loops *blur_loops_for(enum dtype dtype, int64_t window);
+
+/* Quicker loops for a Gaussian, or NULL where they do not suit. */
+const struct blur_loops *fixed_point_loops_for(const struct image *image, int radius);
 
 /* The sums of `width` boxes of `taps` pixels. Both lines must have room for LINE_SLACK more, and `line` must
  * hold sums or zeros there. */
