@@ -86,7 +86,7 @@ static void advance_ending(struct server *server)
     if (server->phase == PHASE_FINISHING_JOBS &&
         (server->engine.job_count == 0 || server->impatient || (lost && overdue))) {
         enter_phase(server, PHASE_SENDING_REPLIES);
-    } else if (server->phase == PHASE_SENDING_REPLIES && (overdue || !hub_has_unsent_replies(&server->hub))) {
+    } else if (server->phase == PHASE_SENDING_REPLIES && (overdue || !hub_owes_replies(&server->hub))) {
         hub_close_all(&server->hub);
         engine_drop_buffers(&server->engine);
         enter_phase(server, PHASE_RELEASING);

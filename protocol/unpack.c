@@ -87,6 +87,8 @@ int unpack_fields(const msgpack_object *map, const char *what, const char *const
         struct text key;
         if (!unpack_text(&pair->key, &key))
             return unpack_refuse(err, "a key", &pair->key, "a string");
+        if (pair->val.type == MSGPACK_OBJECT_NIL)
+            continue;
         int place = text_find(key, keys);
         if (place < 0) {
             char known[200];
@@ -95,8 +97,7 @@ int unpack_fields(const msgpack_object *map, const char *what, const char *const
         }
         if (values[place])
             return error_set(err, ERR_BAD_REQUEST, "%s has the key \"%s\" twice", what, keys[place]);
-        if (pair->val.type != MSGPACK_OBJECT_NIL)
-            values[place] = &pair->val;
+        values[place] = &pair->val;
     }
     return 0;
 }

@@ -73,9 +73,11 @@ static void pool_give(struct errand *errand)
 
 static void queue_advance(struct errand_queue *queue)
 {
-    while (queue->running < queue->limit && !list_empty(&queue->waiting)) {
+    struct errand *errand;
+    while (queue->running < queue->limit &&
+           (errand = list_pop(&queue->waiting, struct errand, letter.link))) {
         queue->running++;
-        pool_give(list_pop(&queue->waiting, struct errand, letter.link));
+        pool_give(errand);
     }
 }
 

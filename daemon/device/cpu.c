@@ -8,6 +8,7 @@
 
 /* Touching fresh pages costs more than most ops, so large blocks are mapped whole and kept for reuse. */
 #define MAPPED_BLOCK_BYTES (2 * MIB)
+#define BLOCK_UNIT_BYTES (64 * KIB) /* Whole huge pages could double what memory-limit allows. */
 #define MAX_SPARE_BYTES (1 * GIB)
 enum { MAX_SPARES = 32 };
 
@@ -69,7 +70,7 @@ static void *map_block(struct cpu_device *cpu, uint64_t bytes)
 static int cpu_allocate(struct stream *stream, uint64_t bytes, void **memory, struct error *err)
 {
     if (bytes >= MAPPED_BLOCK_BYTES)
-        *memory = map_block(cpu_of(stream->device), roundup(bytes, MAPPED_BLOCK_BYTES));
+        *memory = map_block(cpu_of(stream->device), roundup(bytes, BLOCK_UNIT_BYTES));
     else if ((*memory = aligned_alloc(DEVICE_ALIGNMENT, bytes)))
         stream->device->reserved_bytes += bytes;
     if (!*memory)
@@ -86,7 +87,7 @@ static void cpu_release(struct device *device, struct stream *stream, void *memo
         return;
     }
     struct cpu_device *cpu = cpu_of(device);
-    bytes = roundup(bytes, MAPPED_BLOCK_BYTES);
+    bytes = roundup(bytes, BLOCK_UNIT_BYTES);
     pthread_mutex_lock(&cpu->lock);
     cpu->spares[cpu->spare_count++] = (struct block){memory, bytes};
     cpu->spare_bytes += bytes;

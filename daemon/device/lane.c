@@ -1,5 +1,6 @@
 #include "daemon/device/lane.h"
 
+#include "daemon/base/inlet.h"
 #include "kernels/runtime/workers.h"
 
 #include <stdlib.h>
@@ -8,30 +9,8 @@ struct lane {
     struct stream *stream;
     struct mailbox *mailbox;
     pthread_t thread;
-    bool may_spin;
-
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct list works;
-    atomic_bool filled;
-    bool stopping;
+    struct inlet inlet;
 };
-
-/* Moves the waiting works to `works`. False when it is time to stop. */
-static bool lane_take(struct lane *lane, struct list *works)
-{
-    if (lane->may_spin)
-        for (uint64_t until = clock_ns() + SPIN_NS; !lane->filled && clock_ns() < until;)
-            spin_pause();
-
-    pthread_mutex_lock(&lane->lock);
-    while (!lane->filled && !lane->stopping)
-        pthread_cond_wait(&lane->changed, &lane->lock);
-    list_splice(works, &lane->works);
-    lane->filled = false;
-    pthread_mutex_unlock(&lane->lock);
-    return !list_empty(works);
-}
 
 /* Runs the first work, along with any others that can share its launch. */
 static void lane_run_some(struct lane *lane, struct list *works)
@@ -64,7 +43,7 @@ static void *lane_main(void *argument)
     pthread_setname_np(pthread_self(), lane->stream->express ? "express" : "stream");
     struct list works;
     list_init(&works);
-    while (lane_take(lane, &works))
+    while (inlet_take(&lane->inlet, &works))
         while (!list_empty(&works))
             lane_run_some(lane, &works);
     return NULL;
@@ -77,15 +56,10 @@ struct lane *lane_start(struct device *device, bool express, struct mailbox *mai
         (void)error_host_memory(err);
         return NULL;
     }
-    *lane = (struct lane){
-        .stream = device->ops->stream_open(device, express, err),
-        .mailbox = mailbox,
-        .may_spin =
-            workers_available() >= MIN_CORES_TO_SPIN && (express || device->target.backend == BACKEND_CUDA),
-        .lock = BRIEF_MUTEX,
-        .changed = PTHREAD_COND_INITIALIZER,
-    };
-    list_init(&lane->works);
+    *lane = (struct lane){.stream = device->ops->stream_open(device, express, err), .mailbox = mailbox};
+    /* On the CPU, a polling stream would take a core from the others' jobs. */
+    bool worth_spinning = express || device->target.backend == BACKEND_CUDA;
+    inlet_init(&lane->inlet, worth_spinning && workers_available() >= MIN_CORES_TO_SPIN);
     if (lane->stream && pthread_create(&lane->thread, NULL, lane_main, lane) == 0)
         return lane;
 
@@ -99,10 +73,7 @@ struct lane *lane_start(struct device *device, bool express, struct mailbox *mai
 
 void lane_stop(struct lane *lane)
 {
-    pthread_mutex_lock(&lane->lock);
-    lane->stopping = true;
-    pthread_mutex_unlock(&lane->lock);
-    pthread_cond_signal(&lane->changed);
+    inlet_close(&lane->inlet);
     pthread_join(lane->thread, NULL);
     lane->stream->device->ops->stream_close(lane->stream);
     free(lane);
@@ -110,11 +81,7 @@ void lane_stop(struct lane *lane)
 
 void lane_submit(struct lane *lane, struct list *works)
 {
-    pthread_mutex_lock(&lane->lock);
-    list_splice(&lane->works, works);
-    lane->filled = true;
-    pthread_mutex_unlock(&lane->lock);
-    pthread_cond_signal(&lane->changed);
+    inlet_put(&lane->inlet, works);
 }
 
 bool lane_is_stuck(const struct lane *lane, uint64_t now_ns)

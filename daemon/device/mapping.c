@@ -41,6 +41,9 @@ char *mapping_open(struct device *device, int fd, uint64_t size, bool writable, 
                    struct error *err)
 {
     char *memory = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    /* Older kernels refuse to share a memfd that is sealed against writing, even to read it. */
+    if (memory == MAP_FAILED && errno == EPERM && !writable)
+        memory = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (memory == MAP_FAILED) {
         error_format(err, ERR_IO, "cannot map the region: %s", strerror(errno));
         return NULL;

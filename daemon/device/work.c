@@ -180,12 +180,12 @@ void work_execute_scalars(struct work *const *works, size_t count, struct stream
     int failed = ops->run_scalars(stream, steps, count, &err);
     if (failed)
         ops->settle(stream, &err);
-    uint64_t busy_ns = (clock_ns() - start) / count;
+    uint64_t busy_ns = clock_ns() - start;
 
     for (size_t i = 0; i < count; i++) {
         struct work *work = works[i];
         work->started_ns = start;
-        work->busy_ns = busy_ns;
+        work->busy_ns = busy_ns / count;
         if (failed) {
             work->error = err;
             continue;

@@ -103,6 +103,11 @@ static void map_done(struct errand *errand)
 static void inspect_done(struct errand *errand)
 {
     struct region *region = region_of(errand);
+    struct user *user = region->user;
+    if (region->mapped && user->unmapping_bytes > 0 && !quota_has_room(user, RES_MAPPED, region->size)) {
+        list_append(&user->deferred_regions, &region->link);
+        return;
+    }
     if (region->error.code || !region->mapped || region->session->closed ||
         quota_charge(region->user, RES_MAPPED, region->size, &region->error)) {
         finish_attach(region);
@@ -141,12 +146,23 @@ static void unmap_run(struct errand *errand)
     mapping_close(region->engine->device, region->memory, region->size, region->pinned_bytes);
 }
 
-static void region_destroy(struct errand *errand)
+static void region_destroy(struct region *region)
 {
-    struct region *region = region_of(errand);
     quota_refund(region->user, RES_MAPPED, region->charged_bytes);
     quota_refund(region->user, RES_REGIONS, 1);
     free(region);
+}
+
+static void unmap_done(struct errand *errand)
+{
+    struct region *region = region_of(errand);
+    struct list deferred;
+    list_init(&deferred);
+    list_splice(&deferred, &region->user->deferred_regions);
+    region->user->unmapping_bytes -= region->charged_bytes;
+    region_destroy(region);
+    while ((region = list_pop(&deferred, struct region, link)))
+        inspect_done(&region->errand);
 }
 
 void region_put(struct region *region)
@@ -155,10 +171,12 @@ void region_put(struct region *region)
         return;
     if (region->fd >= 0)
         user_close_descriptor(region->user, region->fd);
-    if (region->memory)
-        errand_start(&region->errand, &region->user->mappings, unmap_run, region_destroy);
-    else
-        region_destroy(&region->errand);
+    if (!region->memory) {
+        region_destroy(region);
+        return;
+    }
+    region->user->unmapping_bytes += region->charged_bytes;
+    errand_start(&region->errand, &region->user->mappings, unmap_run, unmap_done);
 }
 
 void region_detach(struct region *region)

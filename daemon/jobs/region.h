@@ -12,7 +12,7 @@ struct region;
 typedef void region_attached_fn(void *context, const struct region *region, const struct error *err);
 
 struct region {
-    struct list link; /* in its session's regions */
+    struct list link; /* in its session's regions, or its user's deferred ones */
     struct engine *engine;
     struct user *user;
     unsigned references; /* one from the session, and one from each use by a job */

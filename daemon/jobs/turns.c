@@ -40,6 +40,7 @@ void turns_add(struct job *job, double clock)
     if (!list_linked(&session->link)) {
         session->usage = MAX(session->usage, user->session_clock);
         list_append(&user->sessions, &session->link);
+        user->session_count++;
     }
     list_append(&session->jobs[job->priority], &job->queue_link);
 }
@@ -52,6 +53,7 @@ void turns_remove(struct job *job)
         if (!list_empty(&session->jobs[priority]))
             return;
     list_remove(&session->link);
+    user_turns(job)->session_count--;
 }
 
 static bool has_job_below(const struct user_turns *user, enum priority priority)
@@ -68,7 +70,9 @@ void turns_note_start(struct job *job, double *clock, uint64_t now_ns)
     struct user_turns *user = user_turns(job);
     struct session_turns *session = session_turns(job);
     *clock = MAX(*clock, user->usage);
-    user->session_clock = MAX(user->session_clock, session->usage);
+    /* It moves on with every job, or a stream of new connections would always be ahead of an old one. */
+    double share = charge_of(job) / (double)(user->session_count + 1);
+    user->session_clock = MAX(user->session_clock + share, session->usage);
     user->usage += charge_of(job);
     session->usage += charge_of(job);
     user->overtakes =

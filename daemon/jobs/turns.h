@@ -18,8 +18,9 @@ struct session_turns {
 
 struct user_turns {
     struct list sessions;
+    size_t session_count;
     double usage;
-    double session_clock; /* the usage of the session that went last */
+    double session_clock; /* the usage that a session starts from */
     unsigned overtakes;   /* jobs in a row that went ahead of one of lower priority */
     unsigned running;
     uint64_t last_start_ns, last_end_ns, last_busy_ns;

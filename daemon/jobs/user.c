@@ -68,6 +68,7 @@ struct user *users_get(struct users *users, uid_t uid)
     errand_queue_init(&user->queries, users->mailbox, MAX_QUERIES);
     for (int class = 0; class < CLASS_COUNT; class ++)
         list_init(&user->turns[class].sessions);
+    list_init(&user->deferred_regions);
     list_init(&user->ready_connections);
     list_init(&user->blocked_connections);
     list_append(&users->all, &user->link);

@@ -39,12 +39,16 @@ struct user {
 
     struct errand_queue file_calls, mappings, compiles, queries;
 
+    uint64_t unmapping_bytes;     /* detached, but still charged */
+    struct list deferred_regions; /* that will fit once those are not */
+
     struct user_turns turns[CLASS_COUNT];
     struct memory_waiter memory_waiter;
     unsigned running_file_jobs;
 
     /* Its connections that have requests to serve, and those that wait for it to give something back. */
     struct list ready_connections, blocked_connections;
+    uint64_t next_slice_ns; /* before which none of them is served */
 };
 
 void users_init(struct users *users, struct mailbox *mailbox);

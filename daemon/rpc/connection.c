@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
 enum { REQUESTS_PER_VISIT = 32, KERNEL_MAX_DESCRIPTORS = 253 /* in one message */ };
 
@@ -133,12 +134,18 @@ static void on_poll_closed(uv_handle_t *handle)
     connection->poll_closed = true;
 }
 
+static void release_socket(struct connection *connection)
+{
+    outbox_clear(&connection->outbox);
+    settle_charges(connection);
+    user_close_descriptor(user_of(connection), connection->fd);
+}
+
 void connection_close(struct connection *connection)
 {
     if (connection->session.closed)
         return;
     session_close(&connection->session);
-    outbox_clear(&connection->outbox);
     end_input(connection);
     list_remove(&connection->flush_link);
     list_remove(&connection->link);
@@ -147,14 +154,15 @@ void connection_close(struct connection *connection)
     uv_close((uv_handle_t *)&connection->poll, on_poll_closed);
     /* Closing releases any descriptors still in the socket, which may take a while; this does not wait. */
     shutdown(connection->fd, SHUT_RDWR);
-    user_close_descriptor(user_of(connection), connection->fd);
+    if (!connection->sending)
+        release_socket(connection);
     quota_refund(user_of(connection), RES_CONNECTIONS, 1);
     connection->hub->used_ns = clock_ns();
 }
 
 void connection_reap(struct connection *connection)
 {
-    if (!connection->poll_closed || connection_pending(connection) > 0)
+    if (!connection->poll_closed || connection->sending || connection_pending(connection) > 0)
         return;
     list_remove(&connection->link);
     session_destroy(&connection->session);
@@ -336,7 +344,8 @@ void connection_replied(struct connection *connection)
 {
     hub_unblock(user_of(connection));
     if (connection->session.closed) {
-        outbox_clear(&connection->outbox);
+        if (!connection->sending)
+            outbox_clear(&connection->outbox);
         return;
     }
     settle_charges(connection);
@@ -344,20 +353,57 @@ void connection_replied(struct connection *connection)
         request_flush(connection);
 }
 
-void connection_flush(struct connection *connection)
+static void finish_sending(struct connection *connection)
 {
-    ssize_t sent = outbox_send(&connection->outbox, connection->fd);
+    const struct parcel *parcel = &connection->parcel;
+    outbox_settle(&connection->outbox, parcel);
     bool drained = outbox_is_empty(&connection->outbox);
-    if (sent < 0 || (drained && connection->input_ended && connection_pending(connection) == 0)) {
+    if (parcel->sent < 0 || (drained && connection->input_ended && connection_pending(connection) == 0)) {
         connection_close(connection);
         return;
     }
     if (drained)
         connection->unread_since_ns = 0;
-    else if (sent > 0 || connection->unread_since_ns == 0)
+    else if (parcel->sent > 0 || connection->unread_since_ns == 0)
         connection->unread_since_ns = clock_ns();
     settle_charges(connection);
-    watch(connection, UV_WRITABLE, !drained);
+    watch(connection, UV_WRITABLE, !drained && parcel->sent == 0);
+    if (!drained && parcel->sent > 0)
+        request_flush(connection);
+}
+
+static void parcel_returned(struct letter *letter)
+{
+    struct connection *connection = container_of(letter, struct connection, parcel.letter);
+    connection->sending = false;
+    if (connection->session.closed)
+        release_socket(connection);
+    else
+        finish_sending(connection);
+}
+
+void connection_flush(struct connection *connection, bool busy)
+{
+    if (connection->sending)
+        return; /* Its return leads here again if need be. */
+    outbox_wrap(&connection->outbox, connection->fd, &connection->parcel);
+    if (busy) {
+        connection->sending = true;
+        connection->parcel.letter.deliver = parcel_returned;
+        couriers_take(&connection->hub->couriers, &connection->parcel);
+        return;
+    }
+    parcel_send(&connection->parcel);
+    finish_sending(connection);
+}
+
+bool connection_owes_replies(const struct connection *connection)
+{
+    int unread = 0;
+    if (!outbox_is_empty(&connection->outbox) || connection_pending(connection) > 0 ||
+        !inbox_is_empty(&connection->inbox))
+        return true;
+    return !connection->input_ended && ioctl(connection->fd, FIONREAD, &unread) == 0 && unread > 0;
 }
 
 static bool has_lasted(uint64_t since_ns, uint64_t limit_ns, uint64_t now_ns)
@@ -368,9 +414,11 @@ static bool has_lasted(uint64_t since_ns, uint64_t limit_ns, uint64_t now_ns)
 void connection_check_stall(struct connection *connection, uint64_t now_ns)
 {
     const struct user *user = user_of(connection);
-    bool crowds_requests = connection->inbox_charge > 0 && !quota_has_room(user, RES_REQUEST_BYTES, 0);
-    bool crowds_replies =
-        connection->session.unsent_bytes > FREE_BACKLOG_BYTES && !quota_has_room(user, RES_REPLY_BYTES, 0);
+    bool requests_full = !quota_has_room(user, RES_REQUEST_BYTES, 0);
+    bool crowds_requests = connection->inbox_charge > 0 && requests_full;
+    /* Unread replies hold back its jobs and its next message, and so keep the room that those take. */
+    bool crowds_replies = connection->session.unsent_bytes > FREE_BACKLOG_BYTES &&
+                          (requests_full || !quota_has_room(user, RES_REPLY_BYTES, 0));
     const char *fault = NULL;
     if (has_lasted(connection->message_since_ns, crowds_requests ? CROWDED_STALL_NS : STALL_NS, now_ns))
         fault = "finish its message";

@@ -25,6 +25,8 @@ struct connection {
     struct inbox inbox;
     uint64_t inbox_charge;
     struct outbox outbox;
+    struct parcel parcel;
+    bool sending; /* a courier has the parcel, and with it the socket */
     /* What the first request in the inbox is waiting for, if anything. */
     bool (*gate)(const struct connection *connection);
     unsigned calls;                          /* requests in progress, jobs aside */
@@ -59,7 +61,11 @@ void connection_serve(struct connection *connection, uint64_t until_ns);
 
 /* Call after packing a reply into the outbox. */
 void connection_replied(struct connection *connection);
-void connection_flush(struct connection *connection);
+/* `busy` leaves the system call to a courier. */
+void connection_flush(struct connection *connection, bool busy);
+
+/* Whether any request that the client has sent, read or not, is still to be answered. */
+bool connection_owes_replies(const struct connection *connection);
 
 /* Drops the client if it has kept the daemon waiting for too long. */
 void connection_check_stall(struct connection *connection, uint64_t now_ns);

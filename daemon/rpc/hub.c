@@ -6,6 +6,7 @@
 
 /* How long one user's requests may take in a turn of the loop. */
 #define SLICE_NS (30 * NS_PER_US)
+#define OVERRUN_NS (500 * NS_PER_US)
 
 int hub_start(struct hub *hub, struct engine *engine, struct error *err)
 {
@@ -19,11 +20,12 @@ int hub_start(struct hub *hub, struct engine *engine, struct error *err)
     if (engine->device->pci_bus_id[0])
         hub->monitor = gpu_monitor_start(engine->device->pci_bus_id);
     engine->answer = reply_job;
-    return 0;
+    return couriers_start(&hub->couriers, &engine->mailbox, err);
 }
 
 void hub_stop(struct hub *hub)
 {
+    couriers_stop(&hub->couriers);
     gpu_monitor_stop(hub->monitor);
     msgpack_zone_destroy(&hub->zone);
 }
@@ -35,18 +37,28 @@ bool hub_serve(struct hub *hub)
         if (list_empty(&user->ready_connections))
             continue;
         served = true;
-        uint64_t until_ns = clock_ns() + SLICE_NS;
+        uint64_t now_ns = clock_ns(), until_ns = now_ns + SLICE_NS;
+        if (now_ns < user->next_slice_ns)
+            continue;
         do
             connection_serve(list_pop(&user->ready_connections, struct connection, serve_link), until_ns);
-        while (!list_empty(&user->ready_connections) && clock_ns() < until_ns);
+        while ((now_ns = clock_ns()) < until_ns && !list_empty(&user->ready_connections));
+        /* Some requests take milliseconds to plan. The other users then get as long to themselves. */
+        bool alone = user->link.next == user->link.prev;
+        if (now_ns > until_ns + OVERRUN_NS && !alone)
+            user->next_slice_ns = now_ns + (now_ns - until_ns);
     }
     return served;
 }
 
 void hub_flush(struct hub *hub)
 {
-    while (!list_empty(&hub->unflushed))
-        connection_flush(list_pop(&hub->unflushed, struct connection, flush_link));
+    /* A connection with more to send joins the list again, for the next turn. */
+    struct list due;
+    list_init(&due);
+    list_splice(&due, &hub->unflushed);
+    for (struct connection *connection; (connection = list_pop(&due, struct connection, flush_link));)
+        connection_flush(connection, !list_empty(&due) || hub->engine->scheduler.express_load > 0);
     list_for_each_safe(struct connection, connection, &hub->closed, link)
         connection_reap(connection);
 }
@@ -76,10 +88,10 @@ void hub_refuse_jobs(struct hub *hub)
         jobs_stop_unstarted(&connection->session, &hub->engine->refusal);
 }
 
-bool hub_has_unsent_replies(const struct hub *hub)
+bool hub_owes_replies(const struct hub *hub)
 {
     list_for_each(struct connection, connection, &hub->connections, link)
-        if (!outbox_is_empty(&connection->outbox) || connection_pending(connection) > 0)
+        if (connection_owes_replies(connection))
             return true;
     return false;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/jobs/engine.h"
+#include "daemon/rpc/couriers.h"
 
 struct hub {
     struct engine *engine;
@@ -10,6 +11,7 @@ struct hub {
     struct list unflushed;       /* with replies to send */
     struct list receiving_large; /* oldest first */
     msgpack_zone zone;           /* holds the request being served */
+    struct couriers couriers;
 
     struct gpu_monitor *monitor;
     uint64_t started_ns;
@@ -38,5 +40,5 @@ void hub_tick(struct hub *hub);
 
 /* Fails every job that has not started, with the engine's refusal. */
 void hub_refuse_jobs(struct hub *hub);
-bool hub_has_unsent_replies(const struct hub *hub);
+bool hub_owes_replies(const struct hub *hub);
 void hub_close_all(struct hub *hub);

@@ -4,11 +4,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ACCEPTS_PER_TURN = 8, BACKLOG = 4096 };
+enum { ACCEPTS_PER_TURN = 8, BACKLOG = 4096, MAX_REFUSALS = 1024 /* being closed at once */ };
 
 /* A daemon that has removed its socket keeps the lock while it finishes its jobs and its log. */
 #define LOCK_PATIENCE_NS (30 * NS_PER_S)
@@ -90,6 +92,37 @@ int listener_adopt(struct listener *listener, int fd, int lock_fd, struct error 
     return 0;
 }
 
+struct refusal {
+    struct errand errand;
+    int fd;
+};
+
+static void refusal_run(struct errand *errand)
+{
+    close(container_of(errand, struct refusal, errand)->fd);
+}
+
+static void refusal_done(struct errand *errand)
+{
+    free(container_of(errand, struct refusal, errand));
+}
+
+/* Unread bytes may carry descriptors, and releasing those can take as long as their sender likes. */
+static void refuse(struct listener *listener, int fd, const struct error *err)
+{
+    int unread = 0;
+    reply_refusal(fd, err);
+    shutdown(fd, SHUT_RDWR);
+    ioctl(fd, FIONREAD, &unread);
+    struct refusal *refusal = unread > 0 ? malloc(sizeof *refusal) : NULL;
+    if (!refusal) {
+        close(fd);
+        return;
+    }
+    refusal->fd = fd;
+    errand_start(&refusal->errand, &listener->refusals, refusal_run, refusal_done);
+}
+
 static void admit(struct listener *listener, int fd)
 {
     struct ucred peer;
@@ -101,8 +134,7 @@ static void admit(struct listener *listener, int fd)
                      geteuid());
     else if (connection_open(listener->hub, fd, &peer, &err) == 0)
         return;
-    reply_refusal(fd, &err);
-    close(fd);
+    refuse(listener, fd, &err);
 }
 
 /* A client left in the backlog would keep the loop spinning. */
@@ -110,21 +142,23 @@ static void refuse_for_want_of_descriptors(struct listener *listener)
 {
     if (listener->spare_fd >= 0)
         close(listener->spare_fd);
+    listener->spare_fd = -1;
     int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
     if (fd >= 0) {
-        reply_refusal(fd, &(struct error){ERR_NO_MEMORY,
-                                          "the daemon has no descriptors left; close a connection, "
-                                          "or raise its RLIMIT_NOFILE"});
-        close(fd);
+        refuse(listener, fd,
+               &(struct error){
+                   ERR_NO_MEMORY,
+                   "the daemon has no descriptors left; close a connection, or raise its RLIMIT_NOFILE"});
     } else if (errno != EAGAIN) {
         listener->paused = true;
         uv_poll_stop(&listener->poll);
     }
-    listener->spare_fd = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
 }
 
 void listener_accept(struct listener *listener)
 {
+    if (listener->spare_fd < 0)
+        listener->spare_fd = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
@@ -145,7 +179,7 @@ static void on_client(uv_poll_t *poll, int status, int events)
 int listener_start(struct listener *listener, struct hub *hub, struct error *err)
 {
     listener->hub = hub;
-    listener->spare_fd = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+    errand_queue_init(&listener->refusals, &hub->engine->mailbox, MAX_REFUSALS);
     int status = uv_poll_init(hub->engine->loop, &listener->poll, listener->fd);
     listener->poll.data = listener;
     if (status == 0)

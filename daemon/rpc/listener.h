@@ -14,6 +14,7 @@ struct listener {
     uv_poll_t poll;
     int spare_fd; /* given up for a moment to refuse a client when no descriptor is left */
     bool paused;
+    struct errand_queue refusals;
 };
 
 /* Clients can connect from now on, and wait until listener_start. */

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { FIRST_CHUNK_BYTES = 960, CHUNK_BYTES = 8192, MAX_CHUNKS_SENT = 64 };
+enum { FIRST_CHUNK_BYTES = 960, CHUNK_BYTES = 8192 };
 
 struct chunk {
     struct list link;
@@ -40,12 +40,13 @@ static void chunk_free(struct outbox *outbox, struct chunk *chunk)
 static int append(void *data, const char *bytes, size_t size)
 {
     struct outbox *outbox = data;
-    struct chunk *last =
-        outbox_is_empty(outbox) ? NULL : container_of(outbox->chunks.prev, struct chunk, link);
+    struct chunk *last = container_of(outbox->chunks.prev, struct chunk, link);
     if (size == 0)
         return 0;
-    if (!last || last->capacity - last->size < size)
-        last = chunk_add(outbox, NULL, MAX(size, last ? CHUNK_BYTES : FIRST_CHUNK_BYTES));
+    if (outbox_is_empty(outbox))
+        last = chunk_add(outbox, NULL, MAX(size, FIRST_CHUNK_BYTES));
+    else if (last->capacity - last->size < size)
+        last = chunk_add(outbox, NULL, MAX(size, CHUNK_BYTES));
     if (!last)
         return -1;
     memcpy(last->data + last->size, bytes, size);
@@ -75,22 +76,29 @@ void outbox_adopt(struct outbox *outbox, void *block, size_t bytes)
     free(block);
 }
 
-ssize_t outbox_send(struct outbox *outbox, int fd)
+void outbox_wrap(const struct outbox *outbox, int fd, struct parcel *parcel)
 {
-    struct iovec parts[MAX_CHUNKS_SENT];
-    struct msghdr message = {.msg_iov = parts};
-    if (outbox->broken)
-        return -1;
+    parcel->fd = outbox->broken ? -1 : fd;
+    parcel->part_count = 0;
     list_for_each(struct chunk, chunk, &outbox->chunks, link) {
-        parts[message.msg_iovlen++] = (struct iovec){chunk->data + chunk->sent, chunk->size - chunk->sent};
-        if (message.msg_iovlen == MAX_CHUNKS_SENT)
+        parcel->parts[parcel->part_count++] =
+            (struct iovec){chunk->data + chunk->sent, chunk->size - chunk->sent};
+        if (parcel->part_count == PARCEL_PARTS)
             break;
     }
-    ssize_t sent = message.msg_iovlen > 0 ? sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) : 0;
-    if (sent < 0)
-        return errno == EAGAIN || errno == EINTR ? 0 : -1;
+}
 
-    size_t left = (size_t)sent;
+void parcel_send(struct parcel *parcel)
+{
+    struct msghdr message = {.msg_iov = parcel->parts, .msg_iovlen = parcel->part_count};
+    parcel->sent = sendmsg(parcel->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (parcel->sent < 0 && (errno == EAGAIN || errno == EINTR))
+        parcel->sent = 0;
+}
+
+void outbox_settle(struct outbox *outbox, const struct parcel *parcel)
+{
+    size_t left = (size_t)MAX(parcel->sent, 0);
     list_for_each_safe(struct chunk, chunk, &outbox->chunks, link) {
         size_t part = MIN(left, chunk->size - chunk->sent);
         chunk->sent += part;
@@ -99,5 +107,4 @@ ssize_t outbox_send(struct outbox *outbox, int fd)
             break;
         chunk_free(outbox, chunk);
     }
-    return sent;
 }

@@ -19,8 +19,22 @@ void outbox_clear(struct outbox *outbox);
 /* Appends a heap block without copying it, and frees it once it is sent. */
 void outbox_adopt(struct outbox *outbox, void *block, size_t bytes);
 
-/* Sends what the socket takes at once. Returns how many bytes that was, or -1 if the connection is no use. */
-ssize_t outbox_send(struct outbox *outbox, int fd);
+enum { PARCEL_PARTS = 16 };
+
+/* The front of an outbox, on its way out. Until it is settled, the outbox may be added to but not cleared. */
+struct parcel {
+    struct letter letter;
+    int fd;
+    size_t part_count;
+    struct iovec parts[PARCEL_PARTS];
+    ssize_t sent; /* -1 if the connection is no use */
+};
+
+void outbox_wrap(const struct outbox *outbox, int fd, struct parcel *parcel);
+/* Any thread. Sends what the socket takes at once. */
+void parcel_send(struct parcel *parcel);
+/* Drops what was sent. */
+void outbox_settle(struct outbox *outbox, const struct parcel *parcel);
 
 static inline bool outbox_is_empty(const struct outbox *outbox)
 {

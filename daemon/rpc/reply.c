@@ -46,9 +46,11 @@ void reply_error(struct connection *connection, uint64_t id, const struct error 
 void reply_refusal(int fd, const struct error *err)
 {
     struct outbox outbox;
+    struct parcel parcel;
     outbox_init(&outbox, NULL);
     pack_failure(&outbox.packer, 0, err);
-    outbox_send(&outbox, fd);
+    outbox_wrap(&outbox, fd, &parcel);
+    parcel_send(&parcel);
     outbox_clear(&outbox);
 }
 

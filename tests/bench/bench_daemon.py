@@ -35,18 +35,27 @@ def idle_rows(daemon, table):
     table.row("the same: bytes of device memory", reserved, verdict(0, reserved == 0))
 
 
-def restart_row(daemon, table):
-    with daemon.connect() as client:
-        start = time.perf_counter()
-        with contextlib.suppress(WireError):
-            client.submit([], SMALL, label="fault")
-        with contextlib.suppress(EOFError):
-            client.receive()
-        table.row("from a fault to the end of the old process, s", time.perf_counter() - start, None)
-    with daemon.connect() as client:
-        client.submit([{"op": "reduce"}], SMALL)
-    seconds = time.perf_counter() - start
-    table.row("from a fault to the next result, s", seconds, verdict(2, seconds <= 2))
+def restart_seconds():
+    """From asking for a fault: to the old process's end, and to the next one's first result."""
+    with rigged() as daemon:
+        with daemon.connect() as client:
+            start = time.perf_counter()
+            with contextlib.suppress(WireError):
+                client.submit([], SMALL, label="fault")
+            with contextlib.suppress(EOFError):
+                client.receive()
+        ended = time.perf_counter() - start
+        with daemon.connect() as client:
+            client.submit([{"op": "reduce"}], SMALL)
+        return ended, time.perf_counter() - start
+
+
+def restart_rows(table):
+    runs = sorted((restart_seconds() for _ in range(3)), key=lambda run: run[1])
+    ended, served = runs[1]
+    table.row("from a fault until clients are told and dropped, s", ended, None)
+    name = f"from a fault to the next result, s (the slowest of 3: {runs[-1][1]:.2f})"
+    table.row(name, served, verdict(2, served <= 2))
 
 
 def main(_):
@@ -55,4 +64,4 @@ def main(_):
     with rigged() as daemon:
         table.row("from its start to its first answer, s", time.perf_counter() - start, None)
         idle_rows(daemon, table)
-        restart_row(daemon, table)
+    restart_rows(table)

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import resource
+import signal
 import socket
+import struct
 import time
 
 import numpy as np
@@ -139,6 +141,15 @@ def test_a_user_gets_half_the_connections():
         assert daemon.status()["connections"] == 4
 
 
+def admitted(daemon):
+    """A connection that has been served, or None."""
+    client = daemon.connect(timeout=20)
+    with contextlib.suppress(OSError, EOFError):
+        client.call("status")
+        return client
+    client.close()
+
+
 def few_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
 
@@ -155,11 +166,7 @@ def test_clients_past_a_limit_get_a_clear_refusal(settings, remedy):
                 clients[-1].wait(0)
             assert clients[0].call("status")["connections"] < 200
 
-        def is_served_again():
-            with contextlib.suppress(OSError, EOFError):
-                return daemon.status()
-
-        wait_until(is_served_again)
+        wait_until(lambda: admitted(daemon)).close()
 
 
 def test_descriptors_that_run_out_unforeseen_get_a_refusal_too():
@@ -246,3 +253,37 @@ def test_a_mixed_soak_leaves_the_daemon_as_it_was():
         # The CPU back end's pool is part of the process until it has been idle for a while.
         wait_until(lambda: client.call("status")["memory"]["reserved"] == 0)
         assert_growth_below(daemon, memory_before, 100 * MIB)
+
+
+def test_clients_that_never_read_cannot_keep_the_room_for_requests():
+    with Daemon() as daemon, daemon.connect() as client, contextlib.ExitStack() as stack:
+        first, second = (client.pack("submit", {"in": [source(noise(mib * MIB))]}) for mib in (33, 64))
+        for count in range(1, 5):
+            hog = stack.enter_context(daemon.connect())
+            hog.socket.sendall(first)
+            wait_for_jobs(client, done=count)
+            hog.socket.sendall(second)
+        array = noise(20 * KIB)
+        assert client.submit([], array)["data"] == array.tobytes()
+        assert "did not read its replies" in daemon.stderr()
+
+
+def test_a_descriptor_that_is_slow_to_close_holds_up_no_one_when_its_sender_is_refused():
+    with Daemon(max_clients=1) as daemon, socket.create_server(("127.0.0.1", 0)) as sink:
+        client = wait_until(lambda: admitted(daemon))
+        lingering = socket.create_connection(sink.getsockname())
+        lingering.setblocking(False)
+        with contextlib.suppress(BlockingIOError):
+            while lingering.send(bytes(MIB)):
+                continue
+        lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 1000))
+
+        daemon.process.send_signal(signal.SIGSTOP)
+        refused = daemon.connect()
+        refused.send("status", fds=[lingering.fileno()])
+        lingering.close()
+        daemon.process.send_signal(signal.SIGCONT)
+        with refused, fails("no_memory"):
+            refused.wait(0)
+        with client:
+            assert client.submit([], SMALL)["data"] == SMALL["data"]

@@ -101,6 +101,18 @@ def test_stopping_finishes_running_jobs_refuses_queued_ones_and_flushes_the_log(
         assert not daemon.socket.exists()
 
 
+def test_stopping_answers_requests_that_were_not_yet_read():
+    with rigged(streams=1) as daemon, daemon.connect() as client:
+        job = big_job(client)
+        running = Hold(daemon, client, job)
+        client.socket.sendall(b"".join(client.pack("submit", job) for _ in range(2000)))
+        wait_until(lambda: daemon.status()["jobs"]["queued"] == 1023)
+        daemon.process.terminate()
+        running.release()
+        assert len({client.receive()[0] for _ in range(2001)}) == 2001
+        assert daemon.process.wait(60) == 0
+
+
 def test_a_second_signal_does_not_wait_for_a_hung_job():
     with rigged() as daemon, daemon.connect() as client:
         hung = Hold(daemon, client, big_job(client))

@@ -190,3 +190,13 @@ def test_mapped_bytes_and_regions_are_capped():
             attach(client, fd)
         client.close()
         wait_until(lambda: descriptors(daemon) < before + 100)
+
+
+def test_room_for_a_mapping_is_there_as_soon_as_detach_is_answered():
+    with Daemon(backend="cpu", memory_limit="100%") as daemon, daemon.connect() as client:
+        ram = client.call("status")["memory"]["limit"]
+        for _ in range(10):
+            client.call("detach", {"region": attach(client, sealed_memfd(ram // 6))["region"]})
+        attach(client, sealed_memfd(ram // 6))
+        with fails("no_memory", "mapped regions"):
+            attach(client, sealed_memfd(ram // 6))

@@ -1,5 +1,7 @@
 """The order in which jobs start, and admission by memory."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -118,6 +120,28 @@ def test_a_user_s_connections_share_evenly(daemon, client):
     assert order[:20].count("shallow") == 10
 
 
+def test_a_stream_of_new_connections_does_not_starve_an_old_one(daemon, client):
+    def newcomer(wait):
+        connection = stack.enter_context(daemon.connect())
+        return Hold(daemon, connection, big_job(connection), wait)
+
+    job = big_job(client)
+    client.call("submit", job)
+    with contextlib.ExitStack() as stack:
+        holds = [newcomer(wait=True), newcomer(wait=False)]
+        request = client.send("submit", {**job, "label": "old"})
+        for _ in range(12):
+            holds.append(newcomer(wait=False))
+            holds[-1].client.call("status")
+            holds.pop(0).finish()
+            holds[0].wait_until_running()
+        holds[0].finish()
+        holds[1].wait_until_running()
+        holds[1].finish()
+    client.wait(request)
+    assert starting_order(client, 15).index("old") < 8
+
+
 @needs_root
 def test_more_connections_win_a_user_no_more(daemon, client):
     crowd = [connect_as(daemon, NOBODY) for _ in range(8)]
@@ -157,6 +181,13 @@ def test_a_fragmented_pool_still_gives_all_its_memory():
             take(client, 81)
         take(client, 10)
         assert client.call("status")["memory"]["used"] == 80 * MIB
+
+
+def test_the_cpu_back_end_takes_little_more_than_it_counts():
+    with Daemon(backend="cpu") as daemon, daemon.connect() as client:
+        client.upload(np.zeros(2 * MIB + 1, np.uint8))
+        memory = client.call("status")["memory"]
+        assert memory["used"] <= memory["reserved"] < 1.05 * memory["used"]
 
 
 def test_a_job_waits_for_running_jobs_and_room_is_kept_for_it():
@@ -205,8 +236,9 @@ def test_a_user_cannot_pass_its_quota():
 def test_many_users_jobs_pass_through_little_memory():
     with Daemon(memory_limit="24M", user_memory_limit="20M", socket_mode="0666") as daemon:
         clients, rng = [connect_as(daemon, NOBODY - k % 3) for k in range(6)], np.random.default_rng(5)
+        sizes = 100, 2 * MIB, 7 * MIB, 19 * MIB
         jobs = {
-            client: [big_job(client, mib * MIB) for mib in (2, 7, 19)] + [{"in": [SMALL]}]
+            client: [{"in": big_job(client, size)["in"], "steps": [{"op": "find"}]} for size in sizes]
             for client in clients
         }
         for client in clients * 20:

@@ -31,7 +31,8 @@ def test_str_and_bin_stand_for_each_other_and_nil_is_absent(client):
     params = {
         b"in": [{"dtype": b"u8", b"shape": [3], "data": "abc", "region": None}],
         "steps": [{b"op": b"blur", "sigma": None, "radius": 0}],
-        "out": None,
+        "out": {"to": "data", "name": None, "region": None},
+        "priority": None,
     }
     assert client.call(b"submit", params)["data"] == b"abc"
 
