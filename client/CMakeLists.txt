@@ -14,6 +14,4 @@ target_include_directories(gpujob INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SO
 set_target_properties(gpujob PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                         LINK_DEPENDS ${exports})
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/gpuctl/CMakeLists.txt)
-    add_subdirectory(gpuctl)
-endif()
+add_subdirectory(gpuctl)

@@ -63,7 +63,7 @@ void gpujob_params_float(struct gpujob_params *params, const char *key, double v
 void gpujob_params_string(struct gpujob_params *params, const char *key, const char *value)
 {
     msgpack_packer packer;
-    if (start_value(params, key, &packer))
+    if ((value || !key) && start_value(params, key, &packer))
         pack_string(&packer, value);
 }
 

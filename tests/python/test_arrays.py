@@ -250,3 +250,8 @@ def test_label_and_transfers_reach_the_log(gpu):
     gpu.reduce([1], label="from python", priority="high", deadline_ms=60000)
     wait_until(lambda: gpu.jobs(limit=1) and gpu.jobs(limit=1)[0]["label"] == "from python")
     assert [row["ops"] for row in gpu.jobs(limit=3)] == ["reduce", "download", "upload"]
+
+
+def test_a_masked_array_is_refused_rather_than_unmasked(gpu):
+    with pytest.raises(gpujob.Error, match="masked"):
+        gpu.reduce(np.ma.array([1, 2, 100], mask=[0, 0, 1]))

@@ -28,6 +28,10 @@ _MOST_THREADS = 6
 
 
 def as_array(value: ArrayLike) -> NDArray[Any]:
+    if type(value).__name__ == "MaskedArray":  # by name, since numpy.ma is slow to import
+        raise refusal(
+            "an input is a masked array, whose mask would be lost; pass its .filled() or .compressed()"
+        )
     try:
         return np.asarray(value)
     except ValueError as error:
