@@ -7,6 +7,8 @@ CMAKE_FLAGS ?=
 VENV := $(BUILD)/venv
 
 export GPUJOB_BUILD := $(BUILD)
+# Python compiles what the tests import, once, rather than all that pip installs.
+unexport PYTHONDONTWRITEBYTECODE
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all programs demo test test-sanitized lint bench install deb clean
@@ -31,16 +33,18 @@ test: all $(VENV)/ready
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	$(pytest)
 
-# The CPU back end under ASan and UBSan, with a short run of each fuzzer, and the daemon under TSan.
+# The CPU back end under ASan and UBSan, with a short run of each fuzzer, and the daemon under TSan. The
+# tests of Dask and of pip are left out, as they try only Python.
+comma := ,
 sanitized = -DCMAKE_C_COMPILER=clang -DGPUJOB_CUDA=OFF -DGPUJOB_SANITIZE=$(1)
 test-sanitized: $(VENV)/ready
 	@scripts/setup build lint
 	@$(call build,$(BUILD)/asan,$(call sanitized,address$(comma)undefined) -DGPUJOB_FUZZ=ON,all)
 	GPUJOB_TEST_LIGHT=1 ctest --test-dir $(BUILD)/asan -j $(JOBS) --output-on-failure
-	GPUJOB_BUILD=$(BUILD)/asan GPUJOB_SOAK_SECONDS=5 $(pytest)
+	GPUJOB_BUILD=$(BUILD)/asan GPUJOB_SOAK_SECONDS=5 $(pytest) --ignore-glob='*/test_dask*' \
+		--ignore=tests/python/test_install.py
 	@$(call build,$(BUILD)/tsan,$(call sanitized,thread),gpujobd gpujobd_rigged)
 	GPUJOB_BUILD=$(BUILD)/tsan GPUJOB_SOAK_SECONDS=5 TSAN_OPTIONS=halt_on_error=1 $(pytest) tests/daemon
-comma := ,
 
 lint: all $(VENV)/ready
 	@scripts/setup lint

@@ -42,7 +42,9 @@ class Table:
         self.row(*["---"] * len(columns))
 
     def row(self, *cells):
-        texts = ["" if cell is None else f"{cell:,.2f}" if isinstance(cell, float) else str(cell) for cell in cells]
+        texts = [
+            "" if cell is None else f"{cell:,.2f}" if isinstance(cell, float) else str(cell) for cell in cells
+        ]
         print("| " + " | ".join(texts) + " |", flush=True)
 
 

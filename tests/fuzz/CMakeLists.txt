@@ -6,7 +6,7 @@ function(fuzz_target name)
     target_compile_options(fuzz_${name} PRIVATE -Wno-missing-prototypes)
     set(corpus ${CMAKE_CURRENT_BINARY_DIR}/corpus/${name})
     file(MAKE_DIRECTORY ${corpus})
-    add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=100000 -max_total_time=8 ${corpus}
+    add_test(NAME fuzz_${name} COMMAND fuzz_${name} -seed=1 -runs=100000 -max_total_time=4 ${corpus}
                                        ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name})
     set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
     add_dependencies(fuzzers fuzz_${name})

@@ -49,7 +49,7 @@ void assert_refused(const struct array *inputs, size_t count, const char *text, 
 
 enum backend harness_backend(void);
 /* For comparing the back ends within one test. Only a run on CUDA may switch. */
-void harness_use(enum backend backend);
+void harness_use(enum backend chosen);
 /* Whether cases of many gigabytes should run: on CUDA, or with $GPUJOB_TEST_HUGE, but never in a light run.
  */
 bool harness_huge(void);

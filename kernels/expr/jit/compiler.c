@@ -15,8 +15,14 @@
     X(GetNumSupportedArchs)                                                                                  \
     X(GetSupportedArchs)                                                                                     \
     X(CreateProgram)                                                                                         \
-    X(CompileProgram) X(DestroyProgram) X(GetProgramLogSize) X(GetProgramLog) X(GetCUBINSize) X(GetCUBIN)    \
-        X(GetPTXSize) X(GetPTX)
+    X(CompileProgram)                                                                                        \
+    X(DestroyProgram)                                                                                        \
+    X(GetProgramLogSize)                                                                                     \
+    X(GetProgramLog)                                                                                         \
+    X(GetCUBINSize)                                                                                          \
+    X(GetCUBIN)                                                                                              \
+    X(GetPTXSize)                                                                                            \
+    X(GetPTX)
 
 enum { MAX_ARCHS = 128, MAX_OPTIONS = 8 };
 
