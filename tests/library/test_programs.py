@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from support.daemon import BUILD, ROOT, Daemon, program, wait_until
+from support.rig import SMALL, fails, rigged
 
 EXAMPLES = {
     "blur": "0 30 30 30 0\n0 20 20 20 0\n0 30 30 30 0\n",
@@ -31,17 +32,31 @@ def test_against_a_mock():
     subprocess.run([program("library_mock")], check=True)
 
 
-def test_against_a_daemon():
+def kill_and_start(daemon):
+    daemon.kill()
+    daemon.start()
+
+
+def lose_the_device(daemon):
+    with daemon.connect() as client:
+        with fails("device_lost"):
+            client.submit([], SMALL, label="fault")
+        with pytest.raises(EOFError):
+            client.receive()
+    daemon.status()
+
+
+@pytest.mark.parametrize("restart", [kill_and_start, lose_the_device])
+def test_against_a_daemon(restart):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
-        Daemon(streams=2) as daemon,
+        rigged(streams=2) as daemon,
         subprocess.Popen([program("library_jobs"), daemon.socket], **pipes) as tests,
     ):
         for line in tests.stdout:
             print(line, end="")
             if line == "restart\n":
-                daemon.kill()
-                daemon.start()
+                restart(daemon)
                 print(file=tests.stdin, flush=True)
         assert tests.wait() == 0
 
