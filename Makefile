@@ -11,7 +11,7 @@ export GPUJOB_BUILD := $(BUILD)
 unexport PYTHONDONTWRITEBYTECODE
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all programs demo test test-sanitized lint bench install deb clean
+.PHONY: all programs demo test test-sanitized lint lint-static bench install deb clean
 
 # $(call build,FOLDER,CMAKE FLAGS,TARGETS)
 build = cmake -G Ninja -B $(1) $(CMAKE_FLAGS) $(2) --log-level=NOTICE && cmake --build $(1) -j $(JOBS) --target $(3)
@@ -29,7 +29,9 @@ programs:
 demo: programs
 	@scripts/demo "$(BUILD)" "$(IMAGE)"
 
-test: all $(VENV)/ready
+test:
+	@scripts/setup build test
+	@$(MAKE) -j2 all $(VENV)/ready
 	ctest --test-dir $(BUILD) -j $(JOBS) --output-on-failure
 	$(pytest)
 
@@ -37,19 +39,24 @@ test: all $(VENV)/ready
 # tests of Dask and of pip are left out, as they try only Python.
 comma := ,
 sanitized = -DCMAKE_C_COMPILER=clang -DGPUJOB_CUDA=OFF -DGPUJOB_SANITIZE=$(1)
+test-sanitized: export GPUJOB_TEST_LIGHT := 1
+test-sanitized: export GPUJOB_SOAK_SECONDS := 5
 test-sanitized: $(VENV)/ready
 	@scripts/setup build lint
 	@$(call build,$(BUILD)/asan,$(call sanitized,address$(comma)undefined) -DGPUJOB_FUZZ=ON,all)
-	GPUJOB_TEST_LIGHT=1 ctest --test-dir $(BUILD)/asan -j $(JOBS) --output-on-failure
-	GPUJOB_BUILD=$(BUILD)/asan GPUJOB_SOAK_SECONDS=5 $(pytest) --ignore-glob='*/test_dask*' \
+	ctest --test-dir $(BUILD)/asan -j $(JOBS) --output-on-failure
+	GPUJOB_BUILD=$(BUILD)/asan $(pytest) --ignore-glob='*/test_dask*' \
 		--ignore=tests/python/test_install.py
 	@$(call build,$(BUILD)/tsan,$(call sanitized,thread),gpujobd gpujobd_rigged)
-	GPUJOB_BUILD=$(BUILD)/tsan GPUJOB_SOAK_SECONDS=5 TSAN_OPTIONS=halt_on_error=1 $(pytest) tests/daemon
+	GPUJOB_BUILD=$(BUILD)/tsan TSAN_OPTIONS=halt_on_error=1 $(pytest) tests/daemon
 
-lint: all $(VENV)/ready
+lint-static: all $(VENV)/ready
 	@scripts/setup lint
 	@scripts/lint "$(BUILD)"
-	@$(MAKE) test-sanitized
+
+lint:
+	@scripts/setup build test lint
+	@$(MAKE) -j2 --output-sync=target lint-static test-sanitized
 
 # ONLY="images link" picks some of tests/bench/bench_*.py.
 bench: all $(VENV)/ready

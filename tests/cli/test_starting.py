@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from support.daemon import BACKEND, Daemon
+from support.daemon import BACKEND, LIGHT, Daemon
 from support.gpuctl import Gpuctl
 from support.wire import Client
 
+CROWD = 30 if LIGHT else 300
 SUM = ["submit", "reduce", "a.txt"]
 
 
@@ -62,15 +63,15 @@ def test_a_daemon_is_started_kept_and_stopped(alone):
 
 
 def test_300_at_once_start_one_daemon(alone):
-    run_together(alone, 300)
-    assert status_of(alone)["jobs"]["done"] == 300
+    run_together(alone, CROWD)
+    assert status_of(alone)["jobs"]["done"] == CROWD
 
 
 def test_300_at_once_share_a_running_daemon(tmp_path):
     (tmp_path / "a.txt").write_text("20\n22\n")
     with Daemon() as daemon:
-        run_together(Gpuctl(daemon.env, tmp_path), 300)
-        assert daemon.status()["jobs"]["done"] == 300
+        run_together(Gpuctl(daemon.env, tmp_path), CROWD)
+        assert daemon.status()["jobs"]["done"] == CROWD
 
 
 def test_none_is_started_on_a_named_socket(alone):

@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 
-from support.daemon import Daemon, wait_until
+from support.daemon import LIGHT, Daemon, wait_until
 from support.rig import (
     KIB,
     MIB,
@@ -199,7 +199,7 @@ def test_cycles_of_attach_submit_and_detach_leave_nothing():
         for fd in fds * 2:
             cycle(fd)
         open_before, memory_before = descriptors(daemon), resident_bytes(daemon)
-        for fd in fds * 100:
+        for fd in fds * (10 if LIGHT else 100):
             cycle(fd)
         for fd in set(fds):
             os.close(fd)

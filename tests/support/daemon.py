@@ -13,6 +13,8 @@ from support.wire import Client
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUJOB_BUILD", ROOT / "build")).resolve()
 BACKEND = os.environ.get("GPUJOB_TEST_BACKEND", "auto")
+# Set for slow checking tools, under which the longest tests do a tenth of their rounds.
+LIGHT = "GPUJOB_TEST_LIGHT" in os.environ
 # Public sample files, which are no part of the project. Tests that need them skip without them.
 DATA = Path(os.environ.get("GPUJOB_TEST_DATA", ROOT.parent / "shared" / "data"))
 
