@@ -38,6 +38,8 @@ static int cuda_allocate(struct stream *stream, uint64_t bytes, void **memory, s
         cuda_trim(stream->device, 0);
         status = cudaMallocFromPoolAsync(memory, bytes, cuda->pool, handle);
     }
+    if (status == cudaSuccess) /* Until then the links may not use it. The stream is idle. */
+        status = cudaStreamSynchronize(handle);
     if (status != cudaSuccess)
         *memory = NULL;
     note_reserved(cuda);
@@ -78,6 +80,9 @@ static void cuda_unpin(struct device *device, void *memory)
 static void cuda_close(struct device *device)
 {
     struct cuda_device *cuda = cuda_of(device);
+    for (int direction = 0; direction < DIRECTION_COUNT; direction++)
+        if (cuda->links[direction].handle)
+            cudaStreamDestroy(cuda->links[direction].handle);
     if (cuda->release_stream)
         cudaStreamDestroy(cuda->release_stream);
     if (cuda->pool)
@@ -149,6 +154,16 @@ static int open_pool(struct cuda_device *cuda, struct error *err)
     return cuda_check(status, "creating the memory pool", err);
 }
 
+static int open_links(struct cuda_device *cuda, struct error *err)
+{
+    cudaError_t status = cudaSuccess;
+    for (struct cuda_link *link = cuda->links; link < cuda->links + DIRECTION_COUNT && !status; link++) {
+        link->lock = BRIEF_MUTEX;
+        status = cudaStreamCreateWithFlags(&link->handle, cudaStreamNonBlocking);
+    }
+    return cuda_check(status, "creating a stream", err);
+}
+
 struct device *cuda_device_open(unsigned index, struct error *err)
 {
     struct cuda_device *cuda = calloc(1, sizeof *cuda);
@@ -162,7 +177,7 @@ struct device *cuda_device_open(unsigned index, struct error *err)
     cuda->base.target = (struct target){BACKEND_CUDA, 1};
     cuda->base.express_cost = 32 * MIB;
     cuda->base.copy_cost = 60; /* device memory against PCIe */
-    if (open_context(cuda, err) || open_pool(cuda, err)) {
+    if (open_context(cuda, err) || open_pool(cuda, err) || open_links(cuda, err)) {
         cuda_close(&cuda->base);
         return NULL;
     }

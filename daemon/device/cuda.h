@@ -4,11 +4,19 @@
 #include "daemon/device/device.h"
 #include "kernels/runtime/cuda_check.h"
 
+/* One direction of the bus, whose copies run in the order they came. On their own streams, jobs' uploads
+ * would share it, end together, and then download together, leaving one direction idle. */
+struct cuda_link {
+    cudaStream_t handle;
+    pthread_mutex_t lock; /* keeps a copy and its event together */
+};
+
 struct cuda_device {
     struct device base;
     int index;
     cudaMemPool_t pool;
     cudaStream_t release_stream; /* for memory that no job's stream owns */
+    struct cuda_link links[DIRECTION_COUNT];
     bool may_spin;
 };
 
@@ -24,7 +32,7 @@ struct cuda_stream {
     cudaEvent_t run_start, run_end;
     struct scalar_slot *scalars; /* MAX_BATCH, pinned */
     char *ring;                  /* COPIERS slots of COPY_PIECE_BYTES, pinned */
-    cudaEvent_t copied[COPIERS]; /* the last copy through each slot */
+    cudaEvent_t copied[COPIERS]; /* the last copy through each slot, or of each turn in flight */
 };
 
 static inline struct cuda_device *cuda_of(struct device *device)
@@ -40,7 +48,9 @@ static inline struct cuda_stream *cuda_stream_of(struct stream *stream)
 /* Makes the device current on a thread that may not have used it yet. */
 void cuda_enter(struct device *device);
 
-/* Records `event` and waits for it. `cost` is that of the work before it, which the watchdog allows for. */
+/* `cost` is that of the work before `event`, which the watchdog allows for. */
+int cuda_event_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cost, struct error *err);
+/* The same, after recording `event` on the stream. */
 int cuda_stream_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cost, struct error *err);
 
 struct stream *cuda_stream_open(struct device *device, bool express, struct error *err);

@@ -2,37 +2,76 @@
 #include "daemon/device/cuda.h"
 #include "daemon/device/cuda_copy_kernel.h"
 
-/* A copy engine turns to another stream only when this one runs dry, so a long copy lets it run dry this
- * often. A 4K frame goes in one turn. */
-#define TURN_BYTES (32 * MIB)
+/* A long copy joins its link's queue a turn at a time, so that others get in between. The next turn is
+ * queued while one runs, or the link would idle while this thread wakes. */
+#define TURN_BYTES (16 * MIB)
+enum { TURNS_IN_FLIGHT = 2, MAX_TURN_PIECES = TURN_BYTES / PIN_PIECE_BYTES + 1 };
 
-static int enqueue_copy(struct cuda_stream *stream, enum direction direction, void *device, void *host,
-                        size_t bytes, struct error *err)
+_Static_assert((int)TURNS_IN_FLIGHT <= (int)COPIERS, "each turn in flight needs an event");
+
+struct turn {
+    enum direction direction;
+    size_t count;
+    void *to[MAX_TURN_PIECES];
+    const void *from[MAX_TURN_PIECES];
+    size_t bytes[MAX_TURN_PIECES];
+};
+
+static void turn_add(struct turn *turn, void *device, void *host, size_t bytes)
 {
-    void *to = direction == TO_DEVICE ? device : host, *from = direction == TO_DEVICE ? host : device;
-    enum cudaMemcpyKind kind = direction == TO_DEVICE ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
-    /* A kernel that reads mapped memory does not queue behind other streams' copies. */
-    cudaError_t status = stream->base.express ? copy_kernel_launch(to, from, bytes, stream->handle)
-                                              : cudaMemcpyAsync(to, from, bytes, kind, stream->handle);
+    turn->to[turn->count] = turn->direction == TO_DEVICE ? device : host;
+    turn->from[turn->count] = turn->direction == TO_DEVICE ? host : device;
+    turn->bytes[turn->count++] = bytes;
+}
+
+static cudaError_t enqueue_on_link(struct cuda_link *link, const struct turn *turn, cudaEvent_t done)
+{
+    struct cudaMemcpyAttributes attributes = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream,
+                                              .flags = cudaMemcpyFlagPreferOverlapWithCompute};
+    pthread_mutex_lock(&link->lock);
+    cudaError_t status = cudaMemcpyBatchAsync(turn->to, turn->from, turn->bytes, turn->count, &attributes,
+                                              &(size_t){0}, 1, link->handle);
+    /* Even after a failure, so that cuda_settle can wait for any part that was queued. */
+    cudaError_t recorded = cudaEventRecord(done, link->handle);
+    pthread_mutex_unlock(&link->lock);
+    return status ? status : recorded;
+}
+
+/* A kernel that reads mapped memory does not queue behind other jobs' copies. */
+static cudaError_t enqueue_as_kernel(cudaStream_t handle, const struct turn *turn, cudaEvent_t done)
+{
+    cudaError_t status = cudaSuccess;
+    for (size_t i = 0; i < turn->count && !status; i++)
+        status = copy_kernel_launch(turn->to[i], turn->from[i], turn->bytes[i], handle);
+    return status ? status : cudaEventRecord(done, handle);
+}
+
+static int turn_enqueue(struct cuda_stream *stream, const struct turn *turn, cudaEvent_t done,
+                        struct error *err)
+{
+    struct cuda_link *link = &cuda_of(stream->base.device)->links[turn->direction];
+    cudaError_t status = stream->base.express ? enqueue_as_kernel(stream->handle, turn, done)
+                                              : enqueue_on_link(link, turn, done);
     return cuda_check(status, "copying", err);
 }
 
 static int transfer_pinned(struct cuda_stream *stream, enum direction direction, char *memory,
                            const struct host_span *host, struct error *err)
 {
-    for (uint64_t at = 0; at < host->bytes;) {
-        if (stream_check_wanted(&stream->base, err))
-            return err->code;
+    cudaEvent_t done = NULL;
+    for (uint64_t at = 0, turns = 0; at < host->bytes; turns++) {
+        struct turn turn = {.direction = direction};
         for (uint64_t turn_end = MIN(host->bytes, at + TURN_BYTES); at < turn_end;) {
-            size_t bytes = MIN(host->bytes - at, PIN_PIECE_BYTES - (host->offset + at) % PIN_PIECE_BYTES);
-            if (enqueue_copy(stream, direction, memory + at, host->memory + at, bytes, err))
-                return err->code;
+            size_t bytes = MIN(turn_end - at, PIN_PIECE_BYTES - (host->offset + at) % PIN_PIECE_BYTES);
+            turn_add(&turn, memory + at, host->memory + at, bytes);
             at += bytes;
         }
-        if (cuda_stream_wait(stream, stream->copied[0], 0, err))
+        done = stream->copied[turns % TURNS_IN_FLIGHT];
+        if ((turns >= TURNS_IN_FLIGHT && cuda_event_wait(stream, done, 0, err)) ||
+            stream_check_wanted(&stream->base, err) || turn_enqueue(stream, &turn, done, err))
             return err->code;
     }
-    return 0;
+    return done ? cuda_event_wait(stream, done, 0, err) : 0;
 }
 
 /* While one copier waits for the link, the others fill or drain their own slots of the ring. */
@@ -40,10 +79,12 @@ static int stage_piece(const struct piece *piece, struct error *err)
 {
     struct cuda_stream *stream = cuda_stream_of(piece->stream);
     char *slot = stream->ring + piece->slot * COPY_PIECE_BYTES;
+    cudaEvent_t done = stream->copied[piece->slot];
+    struct turn turn = {.direction = piece->direction};
+    turn_add(&turn, piece->memory, slot, piece->bytes);
     cuda_enter(piece->stream->device);
     if ((piece->direction == TO_DEVICE && span_read(piece->host, piece->at, slot, piece->bytes, err)) ||
-        enqueue_copy(stream, piece->direction, piece->memory, slot, piece->bytes, err) ||
-        cuda_stream_wait(stream, stream->copied[piece->slot], 0, err))
+        turn_enqueue(stream, &turn, done, err) || cuda_event_wait(stream, done, 0, err))
         return err->code;
     return piece->direction == TO_HOST ? span_write(piece->host, piece->at, slot, piece->bytes, err) : 0;
 }

@@ -74,29 +74,37 @@ void cuda_stream_close(struct stream *base)
     free(stream);
 }
 
-int cuda_stream_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cost, struct error *err)
+int cuda_event_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cost, struct error *err)
 {
     uint64_t now = clock_ns();
     uint64_t stop_polling = now + (cuda_of(stream->base.device)->may_spin ? POLL_NS : SPIN_NS);
     stream->base.overdue_ns = now + PATIENCE_NS + cost;
 
-    cudaError_t status = cudaEventRecord(event, stream->handle);
-    while (!status && (status = cudaEventQuery(event)) == cudaErrorNotReady) {
+    cudaError_t status;
+    while ((status = cudaEventQuery(event)) == cudaErrorNotReady) {
         if (now >= stop_polling) {
             status = cudaEventSynchronize(event);
             break;
         }
         for (uint64_t resume = clock_ns() + POLL_GAP_NS; (now = clock_ns()) < resume;)
             spin_pause();
-        status = cudaSuccess;
     }
     stream->base.overdue_ns = 0;
     return cuda_check(status, "running the job", err);
 }
 
+int cuda_stream_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cost, struct error *err)
+{
+    if (cuda_check(cudaEventRecord(event, stream->handle), "running the job", err))
+        return err->code;
+    return cuda_event_wait(stream, event, cost, err);
+}
+
 void cuda_settle(struct stream *stream, struct error *err)
 {
     cuda_enter(stream->device);
+    for (int i = 0; i < COPIERS; i++)
+        cudaEventSynchronize(cuda_stream_of(stream)->copied[i]);
     /* An error that outlasts the failed call is one that lasts until the process ends. */
     cudaError_t status = cudaStreamSynchronize(cuda_stream_of(stream)->handle);
     if (status != cudaSuccess)

@@ -37,7 +37,7 @@ struct stream {
         overdue_ns; /* when the device should long since have answered; 0 if nothing is awaited */
 };
 
-enum direction { TO_DEVICE, TO_HOST };
+enum direction { TO_DEVICE, TO_HOST, DIRECTION_COUNT };
 
 /* A batchable step with a rank-0 result, which goes straight to the host. */
 struct scalar_step {
