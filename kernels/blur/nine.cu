@@ -7,7 +7,7 @@ namespace blur
 namespace
 {
 
-constexpr int VECTOR = NINE_ROW_UNIT, WORDS = VECTOR / 4, ROWS = 4, WARPS = 4;
+constexpr int VECTOR = NINE_ROW_UNIT, WORDS = VECTOR / 4, ROWS = 6, WARPS = 4, BLOCKS_PER_SM = 4;
 
 // A thread's part of a row, between the words on either side.
 struct Span {
@@ -50,7 +50,7 @@ __device__ unsigned load_pixel(const uint8_t *row, int x)
 }
 
 template <int CHANNELS>
-__global__ void __launch_bounds__(32 * WARPS)
+__global__ void __launch_bounds__(32 * WARPS, BLOCKS_PER_SM)
     box_of_nine(const uint8_t *__restrict__ in, uint8_t *__restrict__ out, int row_bytes, int height,
                 Beyond beyond, bool inside, TileGrid grid)
 {
@@ -127,8 +127,8 @@ void launch_nine(const Launch &launch)
     TileGrid grid = tile_grid(row_bytes, 32 * VECTOR, image.height, WARPS * ROWS);
     constexpr decltype(&box_of_nine<1>) kernels[] = {box_of_nine<1>, box_of_nine<2>, box_of_nine<3>,
                                                      box_of_nine<4>};
-    kernels[image.channels -
-            1]<<<block_count(grid.strips, grid.bands, image.batch), 32 * WARPS, 0, launch.stream>>>(
+    auto kernel = kernels[image.channels - 1];
+    kernel<<<block_count(grid.strips, grid.bands, image.batch), 32 * WARPS, 0, launch.stream>>>(
         static_cast<const uint8_t *>(launch.in), static_cast<uint8_t *>(launch.out), row_bytes, image.height,
         beyond, border == BORDER_INSIDE, grid);
 }
