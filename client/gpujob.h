@@ -179,8 +179,7 @@ struct gpujob_params *gpujob_job_options(struct gpujob_job *job);
 /* Each says where the result goes instead of the reply, which holds at most 64 MiB. */
 
 /* The caller's memory, which may be an input's and must last until the reply is returned. A result over
- * `size` bytes is an error; in shared memory it may by then have overwritten the rest of the
- * allocation. */
+ * `size` bytes is an error, and nothing is written. */
 void gpujob_job_output(struct gpujob_job *job, void *data, size_t size);
 void gpujob_job_output_region(struct gpujob_job *job, uint64_t region, uint64_t offset);
 /* A buffer on the device. With a NULL name it gets an id, and goes with the connection. */

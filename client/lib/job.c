@@ -165,10 +165,13 @@ static bool stays_in_daemon(const struct place *output)
 static void pack_output(msgpack_packer *packer, const struct place *output)
 {
     if (output->kind == PLACE_REGION) {
-        pack_key_map(packer, "out", 3);
+        bool is_window = output->data != NULL; /* on the caller's memory, which may hold more after it */
+        pack_key_map(packer, "out", 3 + is_window);
         pack_key_string(packer, "to", "region");
         pack_key_uint(packer, "region", output->id);
         pack_key_uint(packer, "offset", output->offset);
+        if (is_window)
+            pack_key_uint(packer, "room", output->size);
     } else if (output->kind == PLACE_BUFFER) {
         pack_key_map(packer, "out", 1 + output->named);
         pack_key_string(packer, "to", "buffer");

@@ -135,17 +135,28 @@ static int check_inline_size(const struct job *job, struct error *err)
     return 0;
 }
 
+static int check_room(const msgpack_object *object, uint64_t bytes, struct error *err)
+{
+    uint64_t room = UINT64_MAX;
+    if (object && !unpack_uint(object, &room))
+        return unpack_refuse(err, "room", object, "an integer from 0 up");
+    if (bytes > room)
+        return error_set(err, ERR_TOO_LARGE,
+                         "the result has %" PRIu64 " bytes; the output has room for %" PRIu64, bytes, room);
+    return 0;
+}
+
 static int decode_out(struct job *job, const msgpack_object *out, struct job_options *options,
                       struct error *err)
 {
     static const char *const targets[] = {"data", "values", "buffer", "region", NULL};
-    static const char *const keys[][4] = {
+    static const char *const keys[][5] = {
         [OUT_DATA] = {"to"},
         [OUT_VALUES] = {"to"},
         [OUT_BUFFER] = {"to", "name"},
-        [OUT_REGION] = {"to", "region", "offset"},
+        [OUT_REGION] = {"to", "region", "offset", "room"},
     };
-    const msgpack_object *fields[3];
+    const msgpack_object *fields[4];
     struct work *work = &job->work;
     int to = OUT_DATA;
     if (decode_choice(unpack_find(out, "to"), "out.to", targets, &to, err) ||
@@ -163,7 +174,7 @@ static int decode_out(struct job *job, const msgpack_object *out, struct job_opt
             return err->code;
         work->output = OUTPUT_SPAN;
         job->output_region = region;
-        return 0;
+        return check_room(fields[3], work->host.bytes, err);
     }
     work->output = OUTPUT_HEAP;
     /* A plan is how a client learns that it needs something else than the default. */

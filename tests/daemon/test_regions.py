@@ -84,6 +84,17 @@ def test_a_range_past_the_end_is_refused(client, tmp_path):
         client.submit([], SMALL, out=into(mapped, 1))
 
 
+def test_a_result_larger_than_its_room_is_refused_unwritten(client):
+    region, memory = client.attach_memory(64)
+    with fails("too_large", "16 bytes", "room for 15"):
+        client.submit([], SMALL, out={**into(region), "room": 15})
+    with fails("bad_request", "room"):
+        client.submit([], SMALL, out={**into(region), "room": -1})
+    assert not memory.any()
+    client.submit([], SMALL, out={**into(region), "room": 16})
+    assert memory[:16].tobytes() == SMALL["data"]
+
+
 @pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_RDWR | os.O_APPEND])
 def test_an_output_that_cannot_be_written_in_place_is_refused(client, tmp_path, flags):
     region = attach(client, os.open(tmp_path / "file", flags | os.O_CREAT))["region"]

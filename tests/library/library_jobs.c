@@ -117,6 +117,23 @@ static void small_output_is_refused_untouched(void **state)
     }
 }
 
+static void small_window_on_shared_memory_is_refused_untouched(void **state)
+{
+    (void)state;
+    enum { SIZE = 4096 };
+    uint8_t *in = pattern(SIZE, 1), *before = pattern(SIZE, 2);
+    void *shared;
+    succeeds(gpujob_shared_alloc(gpu, SIZE, &shared, &err));
+    memcpy(shared, before, SIZE);
+    struct gpujob_job *job = job_on_bytes(in, SIZE);
+    gpujob_job_output(job, shared, SIZE / 2);
+    fails_with(run_once(job, NULL), GPUJOB_TOO_LARGE, "room for");
+    assert_pattern(shared, SIZE, 2);
+    gpujob_shared_free(gpu, shared);
+    free(in);
+    free(before);
+}
+
 static void reply_holds_type_value_and_times(void **state)
 {
     (void)state;
@@ -319,6 +336,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(arrays_of_any_size_go_there_and_back),
         TEST(small_output_is_refused_untouched),
+        TEST(small_window_on_shared_memory_is_refused_untouched),
         TEST(reply_holds_type_value_and_times),
         TEST(plan_needs_no_data_and_shows_the_daemons_errors),
         TEST(buffers_are_kept_listed_and_freed),
