@@ -1,5 +1,6 @@
 /* Lets a test steer a running job by its label, so that races can be staged without sleeps:
  *   "hold PATH"  waits until the test has opened and closed that FIFO
+ *   "stuck PATH" the same, as though the device were long overdue meanwhile
  *   "fault"      loses the device: by a real illegal access on CUDA, and by saying so on the CPU */
 #include "daemon/jobs/job.h"
 
@@ -43,6 +44,11 @@ void __wrap_work_execute(struct work *work, struct stream *stream)
     const char *label = container_of(work, struct job, work)->label;
     if (label && strncmp(label, "hold ", strlen("hold ")) == 0)
         hold(label + strlen("hold "));
+    if (label && strncmp(label, "stuck ", strlen("stuck ")) == 0) {
+        stream->overdue_ns = 1;
+        hold(label + strlen("stuck "));
+        stream->overdue_ns = 0;
+    }
     if (label && strcmp(label, "fault") == 0)
         execute_with_fault(work, stream);
     else

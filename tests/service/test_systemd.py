@@ -5,10 +5,12 @@ import os
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 
 from support.daemon import BACKEND, Daemon, program, wait_until
+from support.rig import Hold, rigged
 from support.service import PIXELS, TINY_JOB, need
 from support.wire import Client
 
@@ -65,6 +67,20 @@ def test_the_watchdog_is_fed_idle_or_busy(manager, monkeypatch):
             manager.expect("WATCHDOG=1")
         manager.drain()
         wait_until(lambda: client.submit([{"op": "blur"}], PIXELS) and "WATCHDOG=1" in manager.drain())
+
+
+def test_the_watchdog_goes_unfed_while_the_device_is_stuck(manager, monkeypatch):
+    monkeypatch.setenv("WATCHDOG_USEC", "20000")
+    with rigged() as daemon, daemon.connect() as client:
+        stuck = Hold(daemon, client, TINY_JOB, how="stuck")
+        daemon.status()  # any feeding that began earlier is over
+        manager.drain()
+        time.sleep(0.2)  # ten periods, in which nothing must come
+        daemon.status()
+        fed = manager.drain()
+        stuck.finish()
+        assert fed == []
+        manager.expect("WATCHDOG=1")
 
 
 def test_a_manager_that_does_not_listen_holds_nothing_up(tmp_path, monkeypatch):

@@ -52,11 +52,11 @@ def big_job(client, size=2 * MIB):
 class Hold:
     """Submits a job to a rigged daemon. It is running once this returns, and stays so until `release`."""
 
-    def __init__(self, daemon, client, params, wait=True):
+    def __init__(self, daemon, client, params, wait=True, how="hold"):
         self.client = client
         self.path = daemon.folder / f"hold{next(numbers)}"
         os.mkfifo(self.path)
-        self.request = client.send("submit", {**params, "label": f"hold {self.path}"})
+        self.request = client.send("submit", {**params, "label": f"{how} {self.path}"})
         if wait:
             self.wait_until_running()
 

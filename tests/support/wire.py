@@ -42,7 +42,11 @@ def sealed_memfd(size):
 class Client:
     def __init__(self, path, timeout=120):
         self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.connect(str(path))
+        try:
+            self.socket.connect(str(path))
+        except OSError:
+            self.socket.close()
+            raise
         self.socket.settimeout(timeout)
         self.unpacker = msgpack.Unpacker(max_buffer_size=1 << 28)
         self.last_id = 0
