@@ -40,16 +40,15 @@ const struct op *op_of_request(const msgpack_object *request)
 
 static int refuse_unknown_op(const msgpack_object *request, struct error *err)
 {
-    char found[VALUE_TEXT_SIZE], known[200];
+    char found[VALUE_TEXT_SIZE];
     if (request->type != MSGPACK_OBJECT_MAP)
         return error_set(err, ERR_BAD_OP, "a step is %s; it must be a map such as {op: \"blur\"}",
                          unpack_describe(found, request));
     const char *names[OP_COUNT + 1] = {NULL};
     for (size_t i = 0; op_table[i]; i++)
         names[i] = op_table[i]->name;
-    return error_set(err, ERR_BAD_OP, "op is %s; it must be one of %s",
-                     unpack_describe(found, unpack_find(request, "op")),
-                     text_join(known, sizeof known, names));
+    unpack_format_choices(err, "op", unpack_find(request, "op"), names);
+    return (int)(err->code = ERR_BAD_OP);
 }
 
 static int read_params(const struct op *op, const msgpack_object *request, struct param_value *values,

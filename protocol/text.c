@@ -38,6 +38,14 @@ static size_t character_size(const unsigned char *s, size_t available)
     return point < least[size] || point > 0x10ffff || surrogate ? 0 : size;
 }
 
+size_t text_printable_size(struct text text)
+{
+    const unsigned char *s = (const unsigned char *)text.data;
+    size_t size = text.size > 0 ? character_size(s, text.size) : 0;
+    bool control = size == 1 ? s[0] < ' ' || s[0] == 0x7f : size == 2 && s[0] == 0xc2 && s[1] < 0xa0;
+    return control ? 0 : size;
+}
+
 size_t text_copy_utf8(char *out, size_t size, struct text text)
 {
     size_t at = 0;

@@ -34,6 +34,9 @@ int text_find(struct text text, const char *const *names);
 /* Writes a NULL-ended list as "a, b, c", cut to fit, and returns `out`. */
 const char *text_join(char *out, size_t size, const char *const *names);
 
+/* The length of the first character; 0 if there is none, or it is a control character or not UTF-8. */
+size_t text_printable_size(struct text text);
+
 /* Copies whole characters while they fit, with '?' for NUL and for bytes that are not UTF-8. Terminates
  * `out` and returns its length. */
 size_t text_copy_utf8(char *out, size_t size, struct text text);

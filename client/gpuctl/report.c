@@ -19,27 +19,12 @@ static bool footer_is_hidden;
 static atomic_bool footer_is_drawn; /* read by signal handlers too */
 static int stdout_errno;
 
-/* The length of the printable character at `text`, or 0 if there is none. */
-static size_t printable_size(const char *text, size_t available)
-{
-    unsigned char first = text[0];
-    if (first < 0x80)
-        return first >= ' ' && first != 0x7f;
-    size_t size = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
-    char copy[5];
-    if (size > available || text_copy_utf8(copy, sizeof copy, (struct text){text, size}) != size ||
-        memcmp(copy, text, size) != 0)
-        return 0;
-    bool c1_control = first == 0xc2 && (unsigned char)text[1] < 0xa0;
-    return c1_control ? 0 : size;
-}
-
 const char *escape(char *out, size_t size, const char *text, size_t length)
 {
     size_t used = 0;
     for (size_t at = 0; at < length;) {
         char piece[5] = "";
-        size_t printable = printable_size(text + at, length - at);
+        size_t printable = text_printable_size((struct text){text + at, length - at});
         if (printable)
             memcpy(piece, text + at, printable);
         else if (text[at] == '\n' || text[at] == '\r' || text[at] == '\t')

@@ -95,12 +95,24 @@ static void copied_text_is_always_utf8(void **state)
     assert_copied("\xf4\x90\x80\x80", 32, "????"); /* past U+10FFFF */
 }
 
+static void only_whole_characters_that_control_nothing_are_printable(void **state)
+{
+    (void)state;
+    static const char *const printable[] = {" ", "~", "\xc2\xa0", "€", "\xf0\x9f\x99\x82"};
+    static const char *const others[] = {"", "\x1b[", "\x7f", "\xc2\x9b", "\x80", "\xe2\x82", "\xc0\xaf"};
+    for (size_t i = 0; i < sizeof printable / sizeof *printable; i++)
+        assert_int_equal(text_printable_size(text_of(printable[i])), strlen(printable[i]));
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        assert_int_equal(text_printable_size(text_of(others[i])), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_message_ends_where_msgpack_ended_it_however_it_arrives),
         cmocka_unit_test(each_limit_is_exact),
         cmocka_unit_test(copied_text_is_always_utf8),
+        cmocka_unit_test(only_whole_characters_that_control_nothing_are_printable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -98,26 +98,12 @@ void note(struct notes *notes, const char *format, ...)
     text_copy_utf8(notes->text + used, sizeof notes->text - used, text_of(addition));
 }
 
-/* The length of the printable UTF-8 character at the start of `text`, or 0. */
-static size_t printable_length(struct text text)
-{
-    uint8_t lead = text.data[0];
-    if (lead < 0x80)
-        return lead >= ' ' && lead != 0x7f;
-    size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    if (length > text.size || (lead == 0xc2 && (uint8_t)text.data[1] < 0xa0))
-        return 0;
-    char copy[5];
-    text_copy_utf8(copy, sizeof copy, (struct text){text.data, length});
-    return memcmp(copy, text.data, length) == 0 ? length : 0;
-}
-
 const char *quoted(char out[QUOTED_SIZE], struct text text)
 {
     size_t used = 0;
     out[used++] = '\'';
     while (text.size > 0 && used + sizeof "\\xff...'" <= QUOTED_SIZE) {
-        size_t length = printable_length(text);
+        size_t length = text_printable_size(text);
         if (length > 0) {
             memcpy(out + used, text.data, length);
             used += length;
