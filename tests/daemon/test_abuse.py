@@ -232,6 +232,7 @@ def soak_round(daemon, rng):
         np.testing.assert_array_equal(result_array(client.call("download", {"buffer": "soak"})), image)
 
 
+@pytest.mark.timeout(SOAK_SECONDS + 300)
 def test_a_mixed_soak_leaves_the_daemon_as_it_was():
     def soak(seconds):
         end = time.monotonic() + seconds
