@@ -94,9 +94,9 @@ def time_pool(library, path, method):
 
 def main(daemon):
     from measure import Table, verdict
-    from support.daemon import ROOT
+    from support.daemon import PYTHON_CLIENT
 
-    env = daemon.env | {"PYTHONPATH": str(ROOT / "client" / "python")}
+    env = daemon.env | PYTHON_CLIENT
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
     on_gpu = daemon.status()["backend"] == "cuda"
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gpujob
-from support.daemon import ROOT, Daemon
+from support.daemon import PYTHON_CLIENT, Daemon
 
 LARGE = 200_000
 forks = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -133,7 +133,7 @@ def test_closed_connection_says_so(own_gpu):
 
 
 def run_script(daemon, source):
-    env = daemon.env | {"PYTHONPATH": str(ROOT / "client" / "python")}
+    env = daemon.env | PYTHON_CLIENT
     done = subprocess.run(
         [sys.executable, "-W", "error", "-c", source], env=env, capture_output=True, text=True
     )

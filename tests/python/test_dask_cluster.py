@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from support.daemon import ROOT, Daemon, wait_until
+from support.daemon import PYTHON_CLIENT, Daemon, wait_until
 from support.strategies import assert_same, filled
 
 distributed = pytest.importorskip("distributed")
@@ -36,9 +36,7 @@ def worker(address, name, daemon, folder):
         *options,
         f"--local-directory={folder}",
     ]
-    with subprocess.Popen(
-        command, env=daemon.env | {"PYTHONPATH": str(ROOT / "client" / "python")}
-    ) as process:
+    with subprocess.Popen(command, env=daemon.env | PYTHON_CLIENT) as process:
         try:
             yield process
         finally:

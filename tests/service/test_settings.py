@@ -1,5 +1,6 @@
 """Settings: their file, their flags, --check and reloading."""
 
+import os
 import re
 import signal
 import subprocess
@@ -18,6 +19,7 @@ SHIPPED = ROOT / "conf" / "gpujobd.conf"
 def gpujobd(tmp_path):
     def run(*arguments):
         env = {"HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path)}
+        env |= {name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}}
         command = [program("gpujobd"), *arguments]
         return subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
 

@@ -17,6 +17,12 @@ BACKEND = os.environ.get("GPUJOB_TEST_BACKEND", "auto")
 LIGHT = "GPUJOB_TEST_LIGHT" in os.environ
 # Public sample files, which are no part of the project. Tests that need them skip without them.
 DATA = Path(os.environ.get("GPUJOB_TEST_DATA", ROOT.parent / "shared" / "data"))
+# The environment in which a new Python finds gpujob, and all that this one does.
+PYTHON_CLIENT = {
+    "PYTHONPATH": os.pathsep.join([str(ROOT / "client" / "python"), os.environ.get("PYTHONPATH", "")]).rstrip(
+        os.pathsep
+    )
+}
 
 
 def program(name):
