@@ -69,6 +69,36 @@ static void pack_times(msgpack_packer *packer, const struct job_times *times)
     pack_time(packer, "total_us", times->total_ns);
 }
 
+/* Keys, and 9 bytes at most for each number: two ids, the times and the shape. */
+struct opening {
+    size_t size;
+    char bytes[128 + 9 * (7 + ARRAY_MAX_RANK)];
+};
+
+static int opening_append(void *data, const char *bytes, size_t size)
+{
+    struct opening *opening = data;
+    memcpy(opening->bytes + opening->size, bytes, size);
+    opening->size += size;
+    return 0;
+}
+
+/* What every job's reply starts with. Flattened, this is plain stores; on the outbox it would be 30 calls. */
+__attribute__((flatten)) static void pack_opening(msgpack_packer *outbox, const struct job *job,
+                                                  const struct job_times *times, size_t more_pairs)
+{
+    struct opening opening;
+    opening.size = 0;
+    msgpack_packer packer = {&opening, opening_append};
+    pack_head(&packer, job->request_id);
+    msgpack_pack_nil(&packer);
+    msgpack_pack_map(&packer, 4 + more_pairs);
+    pack_key_uint(&packer, "job", job->id);
+    pack_array_type(&packer, &job->work.result);
+    pack_times(&packer, times);
+    outbox->callback(outbox->data, opening.bytes, opening.size);
+}
+
 static void pack_values(msgpack_packer *packer, const struct work *work)
 {
     const char *elements = work->result.rank == 0 ? (const char *)&work->value : work->host.memory;
@@ -98,12 +128,9 @@ void reply_job(struct job *job, const struct job_times *times)
         return;
     }
 
+    msgpack_packer *packer = &connection->outbox.packer;
     bool scalar = work->result.rank == 0;
-    msgpack_packer *packer = reply_begin(connection, job->request_id);
-    msgpack_pack_map(packer, 4 + scalar + (job->out != OUT_REGION));
-    pack_key_uint(packer, "job", job->id);
-    pack_array_type(packer, &work->result);
-    pack_times(packer, times);
+    pack_opening(packer, job, times, scalar + (job->out != OUT_REGION));
     if (scalar) {
         pack_string(packer, "value");
         pack_element(packer, work->result.dtype, &work->value);
