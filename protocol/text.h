@@ -28,6 +28,15 @@ static inline bool text_is(struct text text, const char *string)
     return text.size == strlen(string) && memcmp(text.data, string, text.size) == 0;
 }
 
+/* For small tables, where collisions cost little. */
+static inline size_t text_hash(struct text text)
+{
+    size_t hash = 0;
+    for (size_t i = 0; i < text.size; i++)
+        hash = hash * 33 + (unsigned char)text.data[i];
+    return hash ^ hash >> 12;
+}
+
 /* The index of `text` in a NULL-ended list, or -1. */
 int text_find(struct text text, const char *const *names);
 

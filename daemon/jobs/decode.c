@@ -4,15 +4,10 @@
 #include "daemon/jobs/engine.h"
 #include "daemon/jobs/region.h"
 #include "daemon/jobs/source.h"
-#include "kernels/step.h"
 #include "protocol/unpack.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 #include <stdlib.h>
-
-/* Room for any valid steps: the longest expression in each, and the other parameters. */
-enum { MAX_PACKED_STEPS_BYTES = MAX_STEPS * (4096 + 256) };
 
 #define MAX_DEADLINE_MS 1e12
 
@@ -20,41 +15,6 @@ static bool is_list(const msgpack_object *object, uint32_t least, uint32_t most)
 {
     return object && object->type == MSGPACK_OBJECT_ARRAY && object->via.array.size >= least &&
            object->via.array.size <= most;
-}
-
-struct packed_steps {
-    size_t size;
-    char bytes[MAX_PACKED_STEPS_BYTES];
-};
-
-static int append_packed(void *data, const char *bytes, size_t size)
-{
-    struct packed_steps *packed = data;
-    if (size > sizeof packed->bytes - packed->size)
-        return -1;
-    if (size > 0)
-        memcpy(packed->bytes + packed->size, bytes, size);
-    packed->size += size;
-    return 0;
-}
-
-/* Keeps the steps for the log, right or wrong. */
-static void remember_steps(struct job *job, const msgpack_object *steps)
-{
-    for (uint32_t i = 0; i < steps->via.array.size; i++) {
-        const struct op *op = op_of_request(&steps->via.array.ptr[i]);
-        if (op)
-            job->op_names[job->op_count++] = op->name;
-    }
-    struct packed_steps packed;
-    msgpack_packer packer;
-    packed.size = 0;
-    msgpack_packer_init(&packer, &packed, append_packed);
-    if (msgpack_pack_object(&packer, *steps) == 0 && (job->packed_steps = malloc(packed.size))) {
-        memcpy(job->packed_steps, packed.bytes, packed.size);
-        job->packed_steps_bytes = packed.size;
-        job->request_bytes += packed.size;
-    }
 }
 
 static int decode_label(struct job *job, const msgpack_object *label, struct error *err)
@@ -99,25 +59,25 @@ static int decode_scheduling(struct job *job, const msgpack_object *priority, co
 static int decode_steps(struct job *job, const msgpack_object *steps, struct error *err)
 {
     struct work *work = &job->work;
-    uint32_t count = steps ? steps->via.array.size : 0;
-    if (count > 0 && !(work->steps = malloc(count * sizeof *work->steps)))
-        return error_host_memory(err);
-
-    const struct array_type *operands[OPERAND_COUNT] = {&job->input_types[0]};
-    for (size_t i = 0; i < work->input_count; i++)
-        operands[OPERAND_SRC + i] = &job->input_types[i];
-    for (; work->step_count < count; work->step_count++) {
-        struct step *step = &work->steps[work->step_count];
-        if (step_plan(step, &steps->via.array.ptr[work->step_count], operands, &job->engine->device->target,
-                      err)) {
-            if (count > 1)
-                error_format(err, err->code, "step %zu: %s", work->step_count + 1, err->message);
+    if (steps) {
+        if (recipe_plan(job->recipe, steps, &job->engine->device->target, err))
             return err->code;
-        }
-        job->request_bytes += sizeof *step + malloc_usable_size(step->plan);
-        operands[OPERAND_X] = &step->result;
+        work->steps = job->recipe->steps;
+        work->step_count = job->recipe->step_count;
+        job->request_bytes += job->recipe->bytes;
     }
-    work->result = *operands[OPERAND_X];
+    work->result = work->step_count > 0 ? work->steps[work->step_count - 1].result : job->input_types[0];
+    return 0;
+}
+
+static int decode_inputs(struct job *job, struct request *request, const msgpack_object *in,
+                         struct error *err)
+{
+    if (!is_list(in, 1, MAX_INPUTS))
+        return unpack_refuse(err, "in", in, "a list of 1 to 4 sources");
+    for (uint32_t i = 0; i < in->via.array.size; i++)
+        if (source_decode(job, request, &in->via.array.ptr[i], NULL, err))
+            return err->code;
     return 0;
 }
 
@@ -191,15 +151,13 @@ static int decode_submit(struct job *job, struct request *request, struct job_op
         return err->code;
     if (fields[STEPS] && !is_list(fields[STEPS], 0, MAX_STEPS))
         return unpack_refuse(err, "steps", fields[STEPS], "a list of 0 to 16 steps");
-    if (fields[STEPS])
-        remember_steps(job, fields[STEPS]);
-    if (!is_list(fields[IN], 1, MAX_INPUTS))
-        return unpack_refuse(err, "in", fields[IN], "a list of 1 to 4 sources");
 
-    for (uint32_t i = 0; i < fields[IN]->via.array.size; i++)
-        if (source_decode(job, request, &fields[IN]->via.array.ptr[i], NULL, err))
-            return err->code;
-    if (decode_scheduling(job, fields[PRIORITY], fields[DEADLINE], options, err) ||
+    int failed = decode_inputs(job, request, fields[IN], err);
+    /* Even then, for the log. */
+    if (fields[STEPS] && !(job->recipe = recipe_get(&job->engine->recipes, fields[STEPS], job->input_types,
+                                                    job->work.input_count)))
+        return error_host_memory(err);
+    if (failed || decode_scheduling(job, fields[PRIORITY], fields[DEADLINE], options, err) ||
         decode_steps(job, fields[STEPS], err))
         return err->code;
     return decode_out(job, fields[OUT], options, err);

@@ -1,6 +1,7 @@
 /* Everything that jobs share: the device, the users, the scheduler and the records. It knows no sockets. */
 #pragma once
 
+#include "daemon/jobs/recipe.h"
 #include "daemon/jobs/scheduler.h"
 
 enum { IDLE_MEMORY_S = 5 };
@@ -11,6 +12,7 @@ struct engine {
     struct device *device;
     struct users users;
     struct scheduler scheduler;
+    struct recipe_book recipes;
     struct counters *counters;
     struct joblog *log;
 

@@ -6,7 +6,6 @@
 #include "daemon/jobs/region.h"
 #include "daemon/metrics/counters.h"
 #include "daemon/metrics/joblog.h"
-#include "kernels/step.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -66,8 +65,7 @@ static void drop_buffers_and_regions(struct job *job)
 
 static void job_free(struct job *job)
 {
-    for (size_t i = 0; i < job->work.step_count; i++)
-        step_release(&job->work.steps[i]);
+    recipe_put(job->recipe);
     for (size_t i = 0; i < MAX_INPUTS; i++)
         free(job->input_copies[i]);
     if (job->message)
@@ -76,9 +74,7 @@ static void job_free(struct job *job)
         errand_free(&job->engine->housekeeping, job->work.host.memory);
     quota_refund(job->user, RES_REQUEST_BYTES, job->request_bytes);
     quota_refund(job->user, RES_REQUESTS, 1);
-    free(job->work.steps);
     free(job->label);
-    free(job->packed_steps);
     free(job);
 }
 
@@ -103,8 +99,6 @@ static struct job_record job_record(const struct job *job)
         .client = job->session->name,
         .label = job->label,
         .method = methods[job->method],
-        .op_count = job->op_count,
-        .steps = {job->packed_steps, job->packed_steps_bytes},
         .input = work->input_count > 0 ? &job->input_types[0] : NULL,
         .bytes_in = started ? work->bytes_in : 0,
         .bytes_out = work->error.code ? 0 : work->bytes_out,
@@ -113,7 +107,11 @@ static struct job_record job_record(const struct job *job)
         .times = {started ? work->started_ns - job->submitted_ns : total_ns, work->upload_ns, work->run_ns,
                   work->download_ns, total_ns},
     };
-    memcpy(record.ops, job->op_names, sizeof record.ops);
+    if (job->recipe) {
+        memcpy(record.ops, job->recipe->op_names, sizeof record.ops);
+        record.op_count = job->recipe->op_count;
+        record.steps = (struct text){job->recipe->packed, job->recipe->packed_bytes};
+    }
     return record;
 }
 
@@ -127,6 +125,8 @@ void job_finish(struct job *job)
         buffer_complete(job->output_buffer, session, work->kept, work->kept_bytes, &work->error);
     if (job->output_buffer && work->error.code)
         buffer_fail(job->output_buffer);
+    if (job->recipe && !work->error.code)
+        recipe_book_add(&engine->recipes, job->recipe);
 
     struct job_record record = job_record(job);
     list_remove(&job->session_link);

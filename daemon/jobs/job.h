@@ -37,6 +37,7 @@ struct job {
     /* What it holds. */
     struct buffer *input_buffers[MAX_INPUTS], *output_buffer;
     struct region *input_regions[MAX_INPUTS], *output_region;
+    struct recipe *recipe; /* NULL if the request has no steps */
     void *input_copies[MAX_INPUTS], *message;
     uint64_t request_bytes; /* charged for those and its steps */
     uv_timer_t *deadline;
@@ -49,10 +50,7 @@ struct job {
     /* For the log. */
     uint64_t submitted_us, submitted_ns;
     struct array_type input_types[MAX_INPUTS];
-    const char *op_names[MAX_STEPS];
-    size_t op_count;
-    char *label, *packed_steps;
-    size_t packed_steps_bytes;
+    char *label;
 };
 
 /* Starts a job's life. However it ends, the engine's `answer` is called once for it, perhaps before this

@@ -31,12 +31,3 @@ enum { MAX_ROW_BYTES = 2048 + MAX_PARAMS_BYTES };
 void row_fill(struct row *row, const struct job_record *record);
 
 void row_get_texts(const struct row *row, struct text texts[ROW_TEXT_COUNT]);
-
-/* For tables keyed by a row's texts. */
-static inline size_t text_hash(struct text text)
-{
-    size_t hash = 0;
-    for (size_t i = 0; i < text.size; i++)
-        hash = hash * 33 + (unsigned char)text.data[i];
-    return hash ^ hash >> 12;
-}

@@ -1,7 +1,6 @@
 #include "daemon/metrics/summary.h"
 
 #include "daemon/metrics/percentiles.h"
-#include "daemon/metrics/row.h"
 #include "protocol/clock.h"
 #include "protocol/pack.h"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.daemon import Daemon
-from support.rig import MIB, Hold, big_job, noise, rigged
+from support.rig import MIB, Hold, big_job, fails, noise, rigged
 from support.wire import result_array
 
 CHAIN = [{"op": "blur", "sigma": 1.5}, {"op": "blur", "radius": 3}, {"op": "greyscale"}, {"op": "blur"}]
@@ -89,3 +89,22 @@ def test_no_result_holds_bytes_of_an_earlier_job():
             for steps in [], [{"op": "blur", "radius": 5}], [{"op": "scan", "fn": "max", "exclusive": True}]:
                 first.submit(steps, np.full(size, 0xAB, np.uint8))
                 assert not second.run(steps, np.zeros(size - 3, np.uint8)).any()
+
+
+def test_a_repeated_step_is_planned_for_each_job_s_own_inputs(client):
+    """More kinds of input than the daemon remembers plans, so that some meet in one slot."""
+    shapes = [(rows, 120 // rows) for rows in (1, 2, 3, 4, 5, 6, 8, 10)] + [(n,) for n in range(1, 80)]
+    steps = [{"op": "reduce", "fn": "max", "axis": 0}]
+    for shape in shapes:
+        for dtype in np.int32, np.float32, np.int32:
+            array = noise(shape, dtype)
+            result = result_array(client.submit(steps, array))
+            np.testing.assert_array_equal(result, array.max(axis=0), strict=True)
+
+
+def test_a_step_that_worked_is_refused_without_the_input_that_it_names(client):
+    steps, x = [{"op": "map", "expr": "x + y"}], np.arange(4, dtype=np.float32)
+    for _ in range(100):
+        assert result_array(client.submit(steps, x, x)).tolist() == [0, 2, 4, 6]
+        with fails("bad_op", "y"):
+            client.submit(steps, x)
