@@ -24,6 +24,7 @@ struct device {
     uint64_t express_cost; /* the most that a small job's steps may cost */
     uint64_t copy_cost;    /* of a byte to or from the host, in the units of step.cost */
     _Atomic uint64_t reserved_bytes;
+    _Atomic uint64_t small_job_ns; /* when the last one started, to within a millisecond */
 };
 
 /* Runs one job at a time, for one thread. */

@@ -15,12 +15,13 @@ struct lane {
 /* Runs the first work, along with any others that can share its launch. */
 static void lane_run_some(struct lane *lane, struct list *works)
 {
+    struct device *device = lane->stream->device;
     struct work *first = list_pop(works, struct work, letter.link);
     struct list done;
     list_init(&done);
     list_append(&done, &first->letter.link);
 
-    if (!work_is_scalar(first) || !lane->stream->device->ops->run_scalars) {
+    if (!work_is_scalar(first) || !device->ops->run_scalars) {
         work_execute(first, lane->stream);
     } else {
         struct work *batch[MAX_BATCH] = {first};
@@ -34,6 +35,9 @@ static void lane_run_some(struct lane *lane, struct list *works)
         }
         work_execute_scalars(batch, count, lane->stream);
     }
+    /* Seldom, since the loop reads that cache line for every job. */
+    if (lane->stream->express && first->started_ns > device->small_job_ns + NS_PER_MS)
+        device->small_job_ns = first->started_ns;
     mailbox_post(lane->mailbox, &done);
 }
 
