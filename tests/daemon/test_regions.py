@@ -9,7 +9,17 @@ import numpy as np
 import pytest
 
 from support.daemon import Daemon, wait_until
-from support.rig import MIB, SMALL, Hold, bystander, descriptors, fails, memfd_mappings, noise, rigged
+from support.rig import (
+    MIB,
+    SMALL,
+    Hold,
+    bystander,
+    descriptors_on,
+    fails,
+    memfd_mappings,
+    noise,
+    rigged,
+)
 from support.wire import WireError, sealed_memfd, type_of
 
 BLUR = [{"op": "blur", "radius": 2}]
@@ -194,13 +204,14 @@ def test_mapped_bytes_and_regions_are_capped():
     with Daemon() as daemon, daemon.connect() as client:
         with fails("too_large", "mapped regions"):
             attach(client, sealed_memfd(1 << 45))
-        before, fd = descriptors(daemon), os.memfd_create("unsealed")
+        fd = os.memfd_create("unsealed")
         for _ in range(1024):
             client.call("attach", fds=[fd])
         with fails("no_memory", "1024", "detach"):
             attach(client, fd)
+        assert descriptors_on(daemon, "/memfd:unsealed") >= 1024
         client.close()
-        wait_until(lambda: descriptors(daemon) < before + 100)
+        wait_until(lambda: descriptors_on(daemon, "/memfd:unsealed") == 0)
 
 
 def test_room_for_a_mapping_is_there_as_soon_as_detach_is_answered():

@@ -124,6 +124,15 @@ def descriptors(daemon):
     return len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
 
 
+def descriptors_on(daemon, prefix):
+    """Only those whose file's name starts so, since a GPU's libraries open their own at any time."""
+    count = 0
+    for link in Path(f"/proc/{daemon.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += os.readlink(link).startswith(prefix)
+    return count
+
+
 def memfd_mappings(daemon):
     return Path(f"/proc/{daemon.process.pid}/maps").read_text().count("/memfd:test")
 
