@@ -3,7 +3,7 @@
 //   peer_context small SECONDS  says "ready", waits for a line, and prints jobs/s, p50 and p99 in µs
 //   peer_context busy           says "ready", and runs kernels over 1 GiB until its input ends
 //   peer_context hog            takes all the GPU's memory, says "ready", and holds it until its input ends
-//   peer_context link           prints the GB/s of pinned copies up, down, and both at once
+//   peer_context link           answers each line with the GB/s of pinned copies up, down, and both at once
 #include "protocol/clock.h"
 #include "tests/bench/timing.cuh"
 
@@ -61,9 +61,12 @@ void measure_link()
         check(cudaMemcpyAsync(host + bytes, device + bytes, bytes, cudaMemcpyDeviceToHost, down));
     };
     auto rate = [](size_t moved, auto copies) { return moved / median_us(copies, 7) / 1e3; };
-    printf("%.1f ", rate(bytes, upload));
-    printf("%.1f ", rate(bytes, download));
-    printf("%.1f\n", rate(2 * bytes, [&] { upload(), download(); }));
+    while (getchar() != EOF) {
+        printf("%.1f ", rate(bytes, upload));
+        printf("%.1f ", rate(bytes, download));
+        printf("%.1f\n", rate(2 * bytes, [&] { upload(), download(); }));
+        fflush(stdout);
+    }
 }
 
 void take_all_memory()
