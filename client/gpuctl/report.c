@@ -56,12 +56,6 @@ void append(char *out, size_t size, const char *format, ...)
     va_end(arguments);
 }
 
-void print_text(FILE *stream, const char *text)
-{
-    char escaped[LINE_SIZE];
-    fputs(safe_for(stream, escaped, sizeof escaped, text), stream);
-}
-
 /* Takes the terminal's lock and erases the footer. */
 static void begin_writing(void)
 {

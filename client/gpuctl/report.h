@@ -18,9 +18,6 @@ const char *safe_for(FILE *stream, char *out, size_t size, const char *text);
 /* Adds to the string in `out` what fits. */
 void append(char *out, size_t size, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
-/* Writes text as it is to a pipe or a file, and escaped to a terminal. */
-void print_text(FILE *stream, const char *text);
-
 /* Prints "gpuctl: MESSAGE" as one escaped line on stderr. */
 void report(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
