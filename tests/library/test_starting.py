@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.daemon import ROOT, program, wait_until
+from support.daemon import PYTHON_CLIENT, program, wait_until
 from support.wire import Client
 
 pytestmark = pytest.mark.skipif(
@@ -42,7 +42,7 @@ class Home:
         self.wrapper.chmod(0o755)
         self.env = {name: value for name, value in os.environ.items() if name != "GPUJOB_SOCKET"}
         self.env |= {f"XDG_{kind}": str(folder) for kind in ("RUNTIME_DIR", "CONFIG_HOME", "STATE_HOME")}
-        self.env |= {"PATH": str(self.wrapper.parent), "PYTHONPATH": str(ROOT / "client" / "python")}
+        self.env |= {"PATH": str(self.wrapper.parent), **PYTHON_CLIENT}
 
     def run(self, command, **options):
         return subprocess.run(command, env=self.env, capture_output=True, text=True, **options)

@@ -232,6 +232,15 @@ int plan_step(struct step *step, const struct array *inputs, size_t count, const
     return failed;
 }
 
+struct step planned(struct array_type type, const char *text)
+{
+    struct step step;
+    struct error err;
+    assert_int_equal(plan_step(&step, &(struct array){.type = type}, 1, text, &err), 0);
+    step_release(&step);
+    return step;
+}
+
 int try_step(const struct array *inputs, size_t count, const char *text, struct array *result,
              struct error *err)
 {

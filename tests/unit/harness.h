@@ -44,6 +44,8 @@ int try_step(const struct array *inputs, size_t count, const char *text, struct 
 /* Only plans, so the inputs need no data. On success the caller calls step_release. */
 int plan_step(struct step *step, const struct array *inputs, size_t count, const char *text,
               struct error *err);
+/* A step that must plan for one input of this type. It is released, so only its sizes and cost are of use. */
+struct step planned(struct array_type type, const char *text);
 /* Fails the test unless planning gives bad_op with `fragment` in its message. */
 void assert_refused(const struct array *inputs, size_t count, const char *text, const char *fragment);
 

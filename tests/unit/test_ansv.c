@@ -248,15 +248,6 @@ static void empty_and_rank_0(void **state)
     }
 }
 
-static uint64_t planned_scratch(struct array_type type, const char *text)
-{
-    struct step step;
-    struct error err;
-    assert_int_equal(plan_step(&step, &(struct array){.type = type}, 1, text, &err), 0);
-    step_release(&step);
-    return step.scratch_bytes;
-}
-
 static void refusals(void **state)
 {
     (void)state;
@@ -265,8 +256,8 @@ static void refusals(void **state)
     assert_refused(&x, 1, "ansv dtype=i32", "not 2147483649; use i64");
     x.type.shape[0] = limit;
     assert_refused(&x, 1, "ansv dtype=i32 result=distance", "up to 2147483647 elements");
-    planned_scratch(x.type, "ansv dtype=i32");
-    planned_scratch((struct array_type){DTYPE_U8, 2, {limit, 4}}, "ansv dtype=i32 axis=1");
+    planned(x.type, "ansv dtype=i32");
+    planned((struct array_type){DTYPE_U8, 2, {limit, 4}}, "ansv dtype=i32 axis=1");
 
     x.type = (struct array_type){DTYPE_U8, 8, {1, 1, 1, 1, 1, 1, 1, 2}};
     assert_refused(&x, 1, "ansv side=both axis=7", "adds an axis");
@@ -279,7 +270,7 @@ static void scratch_is_bounded(void **state)
     for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
         for (uint64_t count = 1; count < UINT64_C(1) << 36; count *= 7) {
             struct array_type type = {dtype, 1, {count}};
-            assert_true(planned_scratch(type, "ansv side=both") <= array_bytes(&type) / 4 + (1 << 20));
+            assert_true(planned(type, "ansv side=both").scratch_bytes <= array_bytes(&type) / 4 + (1 << 20));
         }
     }
 }

@@ -363,15 +363,12 @@ static void scratch_is_at_most_one_sum_a_sample(void **state)
 {
     (void)state;
     for (int round = 0; round < 200; round++) {
-        struct array x = {
-            .type = {dtypes[round % COUNT(dtypes)], 3, {1 + round % 7, 1 + round, 1 + round % 4}}};
-        struct step step;
-        struct error err;
+        struct array_type type = {
+            dtypes[round % COUNT(dtypes)], 3, {1 + round % 7, 1 + round, 1 + round % 4}};
         char text[64];
         snprintf(text, sizeof text, "blur radius=%d%s", round * 5, round % 2 ? " sigma=256" : "");
-        assert_int_equal(plan_step(&step, &x, 1, text, &err), 0);
-        assert_in_range(step.scratch_bytes, 0, array_count(&x.type) * (x.type.dtype == DTYPE_F64 ? 8 : 4));
-        step_release(&step);
+        assert_in_range(planned(type, text).scratch_bytes, 0,
+                        array_count(&type) * (type.dtype == DTYPE_F64 ? 8 : 4));
     }
 }
 

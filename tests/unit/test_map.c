@@ -325,11 +325,7 @@ static void test_limits(void **state)
 
 static uint64_t cost_of(const char *text)
 {
-    struct step step;
-    struct error err;
-    assert_int_equal(plan_step(&step, &(struct array){.type = {DTYPE_F32, 1, {1 << 20}}}, 1, text, &err), 0);
-    step_release(&step);
-    return step.cost;
+    return planned((struct array_type){DTYPE_F32, 1, {1 << 20}}, text).cost;
 }
 
 static void test_cost_counts_arithmetic(void **state)

@@ -226,10 +226,8 @@ static void test_plans(void **state)
                 assert_true(step.op->cuda_ready(&step) && step.batchable == (bytes == 256 << 10));
             step_release(&step);
             /* The costliest expressions have the most partials. */
-            assert_int_equal(plan_step(&step, &x, 1, "reduce expr=x**x**x**x**x**x**x**x**x**x**x**x", &err),
-                             0);
-            assert_true(step.scratch_bytes <= bytes / 4 + (1 << 20));
-            step_release(&step);
+            assert_true(planned(x.type, "reduce expr=x**x**x**x**x**x**x**x**x**x**x**x").scratch_bytes <=
+                        bytes / 4 + (1 << 20));
         }
     }
 }

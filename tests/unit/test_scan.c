@@ -231,12 +231,8 @@ static void scratch_is_bounded(void **state)
 {
     (void)state;
     for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
-        struct array x = {.type = {dtype, 1, {UINT64_C(1) << 34}}};
-        struct step step;
-        struct error err;
-        assert_int_equal(plan_step(&step, &x, 1, "scan", &err), 0);
-        assert_true(step.scratch_bytes <= array_bytes(&x.type) / 4);
-        step_release(&step);
+        struct array_type type = {dtype, 1, {UINT64_C(1) << 34}};
+        assert_true(planned(type, "scan").scratch_bytes <= array_bytes(&type) / 4);
     }
 }
 
