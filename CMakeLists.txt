@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gpujobd VERSION 1.0.0 DESCRIPTION "A GPU job daemon" LANGUAGES C)
+project(gpujobd VERSION 1.1.0 DESCRIPTION "A GPU job daemon" LANGUAGES C)
 
 option(GPUJOB_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(GPUJOB_TESTS "Build the tests and benchmarks" ON)

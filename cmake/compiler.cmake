@@ -1,4 +1,4 @@
-# Language level, warnings, sanitizers and output folders for every target.
+# Language level, warnings, sanitizers, ccache and output folders for every target.
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -8,6 +8,15 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# -DGPUJOB_CCACHE=OFF, or a launcher of the user's own, keeps ccache out.
+find_program(GPUJOB_CCACHE ccache)
+foreach(language C CXX CUDA)
+    if(GPUJOB_CCACHE AND NOT CMAKE_${language}_COMPILER_LAUNCHER
+       AND NOT DEFINED ENV{CMAKE_${language}_COMPILER_LAUNCHER})
+        set(CMAKE_${language}_COMPILER_LAUNCHER ${GPUJOB_CCACHE})
+    endif()
+endforeach()
 
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE GPUJOB_VERSION="${PROJECT_VERSION}")

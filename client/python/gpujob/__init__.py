@@ -11,4 +11,4 @@ from gpujob._connection import Connection, connect
 from gpujob._error import Error
 
 __all__ = ["Buffer", "Connection", "Error", "connect"]
-__version__ = "1.0.0"
+__version__ = "1.1.0"
