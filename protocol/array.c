@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define DTYPE_NAME(id, name, type) [id] = #name,
-const char *const dtype_names[DTYPE_COUNT + 1] = {FOR_EACH_DTYPE(DTYPE_NAME)};
+const char *const dtype_names[DTYPE_COUNT + 1] = {FOR_EACH_DTYPE(DTYPE_NAME) "f16", "bf16"};
 
 int array_check(const struct array_type *type, struct error *err)
 {

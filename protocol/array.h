@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* X(enumerator, name, C type) */
+/* X(enumerator, name, C type) for the dtypes that C has, in which ops compute. */
 #define FOR_EACH_DTYPE(X)                                                                                    \
     X(DTYPE_U8, u8, uint8_t)                                                                                 \
     X(DTYPE_I8, i8, int8_t)                                                                                  \
@@ -24,7 +24,9 @@ extern "C" {
     X(DTYPE_F64, f64, double)
 
 #define DTYPE_ENUMERATOR(id, name, type) id,
-enum dtype { FOR_EACH_DTYPE(DTYPE_ENUMERATOR) DTYPE_COUNT };
+/* The last two are for storage; half.h converts them. */
+enum dtype { FOR_EACH_DTYPE(DTYPE_ENUMERATOR) DTYPE_F16, DTYPE_BF16, DTYPE_COUNT };
+enum { C_DTYPE_COUNT = DTYPE_F16 };
 #undef DTYPE_ENUMERATOR
 
 enum { ARRAY_MAX_RANK = 8, SHAPE_TEXT_SIZE = 180 };
@@ -46,6 +48,11 @@ static inline bool dtype_is_float(enum dtype dtype)
     return dtype >= DTYPE_F32;
 }
 
+static inline bool dtype_is_half(enum dtype dtype)
+{
+    return dtype >= DTYPE_F16;
+}
+
 static inline bool dtype_is_signed(enum dtype dtype)
 {
     return dtype_is_float(dtype) || dtype % 2 == 1;
@@ -53,6 +60,8 @@ static inline bool dtype_is_signed(enum dtype dtype)
 
 static inline size_t dtype_size(enum dtype dtype)
 {
+    if (dtype_is_half(dtype))
+        return 2;
     return dtype_is_float(dtype) ? (dtype == DTYPE_F32 ? 4 : 8) : (size_t)1 << (dtype / 2);
 }
 

@@ -1,5 +1,7 @@
 #include "protocol/pack.h"
 
+#include "protocol/half.h"
+
 #include <string.h>
 
 void pack_element(msgpack_packer *packer, enum dtype dtype, const void *element)
@@ -17,4 +19,9 @@ void pack_element(msgpack_packer *packer, enum dtype dtype, const void *element)
     }
     FOR_EACH_DTYPE(PACK_AS)
 #undef PACK_AS
+    if (dtype_is_half(dtype)) {
+        uint16_t half;
+        memcpy(&half, element, sizeof half);
+        msgpack_pack_double(packer, dtype == DTYPE_F16 ? f32_of_f16(half) : f32_of_bf16(half));
+    }
 }

@@ -3,7 +3,7 @@
 #include "kernels/runtime/workers.h"
 
 enum { PARAM_EXPR, PARAM_DTYPE };
-enum { CHOICE_SAME = DTYPE_COUNT, BYTES_IN_FLIGHT = 16, TASK_ELEMENTS = 1 << 16 };
+enum { CHOICE_SAME = C_DTYPE_COUNT, BYTES_IN_FLIGHT = 16, TASK_ELEMENTS = 1 << 16 };
 
 #define DTYPE_CHOICE(id, name, type) #name,
 static const char *const dtype_choices[] = {FOR_EACH_DTYPE(DTYPE_CHOICE) "same", NULL};

@@ -26,10 +26,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (size < CHOICES)
         return 0;
-    struct array_type x = {data[0] % DTYPE_COUNT, 1, {ELEMENTS}}, src = {DTYPE_U8, 1, {ELEMENTS - 1}};
-    struct array_type y = {data[1] % DTYPE_COUNT, 1, {ELEMENTS}}, z = {.dtype = data[1] / 16 % DTYPE_COUNT};
+    struct array_type x = {data[0] % C_DTYPE_COUNT, 1, {ELEMENTS}}, src = {DTYPE_U8, 1, {ELEMENTS - 1}};
+    struct array_type y = {data[1] % C_DTYPE_COUNT, 1, {ELEMENTS}},
+                      z = {.dtype = data[1] / 16 % C_DTYPE_COUNT};
     const struct array_type *operands[OPERAND_COUNT] = {&x, &src, &y, &z};
-    struct expr_goal goal = {data[2] % 4, data[2] / 4 % DTYPE_COUNT};
+    struct expr_goal goal = {data[2] % 4, data[2] / 4 % C_DTYPE_COUNT};
     struct text text = {(const char *)data + CHOICES, size - CHOICES};
 
     struct expr_kernel kernel = {0};

@@ -257,7 +257,7 @@ struct expr_case expr_case_random(int rank, const uint64_t *shape)
 {
     struct expr_case made;
     for (int i = 0; i < CASE_INPUTS; i++)
-        made.inputs[i] = array_awkward((enum dtype)random_below(DTYPE_COUNT), i < 2 ? rank : 0, shape);
+        made.inputs[i] = array_awkward((enum dtype)random_below(C_DTYPE_COUNT), i < 2 ? rank : 0, shape);
     struct forest forest;
     const struct tree *root;
     do {

@@ -168,15 +168,15 @@ static void lengths_around_every_power_of_two(void **state)
     (void)state;
     for (uint64_t power = 2; power <= 1 << 14; power *= 2)
         for (uint64_t length = power - 1; length <= power + 1; length++)
-            for (int round = 0; round < DTYPE_COUNT; round++)
+            for (int round = 0; round < C_DTYPE_COUNT; round++)
                 if (sampled() && (length > 2000 || round % 3 == 0))
-                    check_some((round + length) % DTYPE_COUNT, FLAT, SHAPE(length));
+                    check_some((round + length) % C_DTYPE_COUNT, FLAT, SHAPE(length));
 }
 
 static void every_dtype_in_every_order(void **state)
 {
     (void)state;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         for (enum order order = 0; order < ORDER_COUNT; order++) {
             struct array x = array_in_order(order, dtype, SHAPE(12300 + random_below(5000)));
             for (int round = 0; round < harness_rounds(CMP_COUNT); round++) {
@@ -221,8 +221,8 @@ static void lines_of_every_shape(void **state)
 {
     (void)state;
     for (int i = 0; i < LINE_SHAPE_COUNT; i++)
-        for (int round = 0; round < harness_rounds(DTYPE_COUNT); round++)
-            check_some((i + round) % DTYPE_COUNT, round % 2 ? 1 : -2, 3, LINE_SHAPES[i]);
+        for (int round = 0; round < harness_rounds(C_DTYPE_COUNT); round++)
+            check_some((i + round) % C_DTYPE_COUNT, round % 2 ? 1 : -2, 3, LINE_SHAPES[i]);
 }
 
 /* Runs of leftovers whose matches lie on both sides of a line's start. */
@@ -230,7 +230,7 @@ static void peaks_across_lines(void **state)
 {
     (void)state;
     for (int round = 0; round < harness_rounds(100); round++) {
-        enum dtype dtype = DTYPE_U16 + random_below(DTYPE_COUNT - DTYPE_U16);
+        enum dtype dtype = DTYPE_U16 + random_below(C_DTYPE_COUNT - DTYPE_U16);
         uint64_t length = 1500 + random_below(6000);
         struct array x = array_in_order(round % 2 ? ORDER_PEAK : ORDER_RAGGED, dtype, SHAPE(3, length));
         check(&x, random_variant(), 1);
@@ -241,7 +241,7 @@ static void peaks_across_lines(void **state)
 static void empty_and_rank_0(void **state)
 {
     (void)state;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         check_some(dtype, FLAT, 0, NULL);
         check_some(dtype, FLAT, SHAPE(0));
         check_some(dtype, dtype % 3, SHAPE(3, 0, 2));
@@ -267,7 +267,7 @@ static void refusals(void **state)
 static void scratch_is_bounded(void **state)
 {
     (void)state;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         for (uint64_t count = 1; count < UINT64_C(1) << 36; count *= 7) {
             struct array_type type = {dtype, 1, {count}};
             assert_true(planned(type, "ansv side=both").scratch_bytes <= array_bytes(&type) / 4 + (1 << 20));

@@ -172,7 +172,7 @@ static bool share_a_kernel(enum dtype dtype, const char *first, const char *seco
 static void test_numbers_are_arguments(void **state)
 {
     (void)state;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         assert_true(share_a_kernel(dtype, "map expr=x*2", "map expr=(x) * 3"));
         assert_true(share_a_kernel(dtype, "reduce expr=x/2", "reduce fn=mean expr=x/-0.3"));
         assert_true(share_a_kernel(dtype, "find expr=x > 1", "find expr=x > 200"));

@@ -31,7 +31,7 @@ static void test_known_answers(void **state)
 static void check_length(uint64_t length)
 {
     static unsigned turn;
-    struct array x = array_new(turn++ % DTYPE_COUNT, SHAPE(length));
+    struct array x = array_new(turn++ % C_DTYPE_COUNT, SHAPE(length));
     assert_int_equal(found(&x, ""), -1);
     const uint64_t hits[] = {length - 1, length / 2 + random_below((length + 1) / 2), length / 2,
                              random_below(length / 2 + 1), 0};
@@ -45,7 +45,7 @@ static void check_length(uint64_t length)
 static void test_lengths(void **state)
 {
     (void)state;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++)
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++)
         precompile(&(struct array){.type = {dtype, 1, {1}}}, 1, "find");
     precompile_all();
     for_each_length(1 << 18, check_length);

@@ -101,14 +101,14 @@ static void test_stores_round_and_clamp(void **state)
 {
     (void)state;
     int stride = harness_rounds(10) < 10 ? 7 : 1;
-    for (int pair = 0; pair < DTYPE_COUNT * DTYPE_COUNT; pair += stride)
-        precompile(&(struct array){.type = {pair / DTYPE_COUNT, 1, {1}}}, 1, "map dtype=%s expr=x",
-                   dtype_names[pair % DTYPE_COUNT]);
+    for (int pair = 0; pair < C_DTYPE_COUNT * C_DTYPE_COUNT; pair += stride)
+        precompile(&(struct array){.type = {pair / C_DTYPE_COUNT, 1, {1}}}, 1, "map dtype=%s expr=x",
+                   dtype_names[pair % C_DTYPE_COUNT]);
     precompile_all();
-    for (int pair = 0; pair < DTYPE_COUNT * DTYPE_COUNT; pair += stride) {
-        struct array x = array_awkward(pair / DTYPE_COUNT, SHAPE(777)),
-                     expected = stored(&x, pair % DTYPE_COUNT);
-        struct array result = run_step(&x, "map dtype=%s expr=x", dtype_names[pair % DTYPE_COUNT]);
+    for (int pair = 0; pair < C_DTYPE_COUNT * C_DTYPE_COUNT; pair += stride) {
+        struct array x = array_awkward(pair / C_DTYPE_COUNT, SHAPE(777)),
+                     expected = stored(&x, pair % C_DTYPE_COUNT);
+        struct array result = run_step(&x, "map dtype=%s expr=x", dtype_names[pair % C_DTYPE_COUNT]);
         assert_arrays_equal(&result, &expected, dtype_names[x.type.dtype]);
         array_free(&x), array_free(&expected), array_free(&result);
     }
@@ -123,7 +123,7 @@ static void check_random_expressions(int count)
         cases[i] = expr_case_random(1, (uint64_t[]){1 + random_below(i % 16 ? 200 : 5000)});
         if (i % 2) {
             struct array exact = cases[i].expected;
-            cases[i].expected = stored(&exact, random_below(DTYPE_COUNT));
+            cases[i].expected = stored(&exact, random_below(C_DTYPE_COUNT));
             snprintf(options[i], sizeof options[i], " dtype=%s", dtype_names[cases[i].expected.type.dtype]);
             array_free(&exact);
         }

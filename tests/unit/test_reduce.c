@@ -87,12 +87,12 @@ static void check_shape(int rank, const uint64_t *shape, int axis)
     struct array_type type = {.rank = rank};
     memcpy(type.shape, shape, rank * sizeof *shape);
     bool small = array_count(&type) < 3000;
-    for (int round = 0; round < harness_rounds(small ? DTYPE_COUNT : 3); round++, turn++) {
-        enum dtype dtype = turn % DTYPE_COUNT;
+    for (int round = 0; round < harness_rounds(small ? C_DTYPE_COUNT : 3); round++, turn++) {
+        enum dtype dtype = turn % C_DTYPE_COUNT;
         bool awkward = random_below(3) == 0;
         struct array x = (awkward ? array_awkward : array_random)(dtype, rank, shape);
         for (int fn = 0; fn < FN_COUNT; fn++)
-            if (small || fn % 2 == (int)(turn / DTYPE_COUNT % 2))
+            if (small || fn % 2 == (int)(turn / C_DTYPE_COUNT % 2))
                 check(&x, fns[fn], axis, awkward && random_below(3));
         array_free(&x);
     }
@@ -119,7 +119,7 @@ static void test_axes(void **state)
 static void test_large_arrays(void **state)
 {
     (void)state;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         struct array x = array_random(dtype, SHAPE(600011 / dtype_size(dtype)));
         for (int fn = 0; fn < FN_COUNT; fn++)
             check(&x, fns[fn], NO_AXIS, false);
@@ -218,7 +218,7 @@ static void test_plans(void **state)
     (void)state;
     struct step step;
     struct error err;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         for (uint64_t bytes = 256 << 10; bytes < ARRAY_MAX_BYTES / 8; bytes *= 16) {
             struct array x = {.type = {dtype, 1, {bytes / dtype_size(dtype)}}};
             assert_int_equal(plan_step(&step, &x, 1, "reduce fn=argmin", &err), 0);
@@ -246,7 +246,7 @@ static void test_a_full_mixed_batch(void **state)
     assert_int_equal(cudaMallocHost((void **)&mapped, MAX_BATCH * sizeof *mapped), cudaSuccess);
     for (int i = 0; i < MAX_BATCH; i++) {
         void *data;
-        inputs[i] = array_random(i % DTYPE_COUNT, 1, (uint64_t[]){1 + random_below(1 << (i % 17))});
+        inputs[i] = array_random(i % C_DTYPE_COUNT, 1, (uint64_t[]){1 + random_below(1 << (i % 17))});
         size_t bytes = array_bytes(&inputs[i].type);
         assert_int_equal(cudaMalloc(&data, device_align(bytes)), cudaSuccess);
         assert_int_equal(cudaMemcpy(data, inputs[i].data, bytes, cudaMemcpyDefault), cudaSuccess);

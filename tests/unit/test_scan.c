@@ -168,14 +168,14 @@ static void lengths_around_every_power_of_two(void **state)
     (void)state;
     for (uint64_t power = 2; power <= 1 << 16; power *= 2)
         for (uint64_t length = power - 1; length <= power + 1; length++)
-            for (int round = 0; round < harness_rounds(DTYPE_COUNT); round++)
-                check_some((round + length) % DTYPE_COUNT, random_below(FN_COUNT), FLAT, SHAPE(length));
+            for (int round = 0; round < harness_rounds(C_DTYPE_COUNT); round++)
+                check_some((round + length) % C_DTYPE_COUNT, random_below(FN_COUNT), FLAT, SHAPE(length));
 }
 
 static void every_dtype_in_every_order(void **state)
 {
     (void)state;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         for (enum order order = 0; order < ORDER_COUNT; order++) {
             struct array x = array_in_order(order, dtype, SHAPE(order == ORDER_SPECIAL ? 900 : 1700, 5));
             for (enum fn fn = 0; fn < FN_COUNT; fn++)
@@ -190,7 +190,7 @@ static void many_tiles(void **state)
 {
     (void)state;
     uint64_t scale = harness_huge() ? 4 : 1;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype += harness_light() ? 3 : 1) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype += harness_light() ? 3 : 1) {
         check_some(dtype, SUM, dtype % 2 ? FLAT : 0, SHAPE(70001 * scale, 3));
         check_some(dtype, MIN + random_below(2), dtype % 2 ? 0 : FLAT, SHAPE(70001 * scale, 3));
     }
@@ -200,8 +200,8 @@ static void lines_of_every_shape(void **state)
 {
     (void)state;
     for (int i = 0; i < LINE_SHAPE_COUNT; i++) {
-        for (int round = 0; round < harness_rounds(DTYPE_COUNT); round++) {
-            enum dtype dtype = (i + round) % DTYPE_COUNT;
+        for (int round = 0; round < harness_rounds(C_DTYPE_COUNT); round++) {
+            enum dtype dtype = (i + round) % C_DTYPE_COUNT;
             check_some(dtype, SUM, 1, 3, LINE_SHAPES[i]);
             check_some(dtype, MIN + random_below(2), -2, 3, LINE_SHAPES[i]);
         }
@@ -230,7 +230,7 @@ static void refusals(void **state)
 static void scratch_is_bounded(void **state)
 {
     (void)state;
-    for (enum dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         struct array_type type = {dtype, 1, {UINT64_C(1) << 34}};
         assert_true(planned(type, "scan").scratch_bytes <= array_bytes(&type) / 4);
     }

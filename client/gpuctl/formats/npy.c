@@ -111,7 +111,7 @@ static int parse_descr(struct cursor *c, struct header *header, struct error *er
     header->item_size = descr.size == order + 2 ? (size_t)(descr.data[order + 1] - '0') : 0;
 
     size_t size = kind == 'f' && header->item_size == 2 ? 4 : header->item_size;
-    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+    for (int dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         if (dtype_size(dtype) == size && (kind_of(dtype) == kind || (kind == 'b' && dtype == DTYPE_U8))) {
             header->type.dtype = dtype;
             return 0;
