@@ -2,8 +2,7 @@
 add_subdirectory(formats)
 
 # A library, so that unit tests can link its parts.
-file(GLOB sources CONFIGURE_DEPENDS *.c monitor/*.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+file(GLOB sources CONFIGURE_DEPENDS connection.c base/*.c batch/*.c commands/*.c files/*.c monitor/*.c steps/*.c usage/*.c)
 add_library(gpuctl_commands STATIC ${sources})
 target_link_libraries(gpuctl_commands PUBLIC formats gpujob_static)
 

@@ -1,7 +1,7 @@
 /* gpuctl's side of libgpujob. */
 #pragma once
 
-#include "client/gpuctl/command.h"
+#include "client/gpuctl/usage/command.h"
 #include "client/gpujob.h"
 #include "protocol/array.h"
 

@@ -1,26 +1,12 @@
-#include "client/gpuctl/arguments.h"
-#include "client/gpuctl/complete.h"
-#include "client/gpuctl/help.h"
+#include "client/gpuctl/commands/commands.h"
+#include "client/gpuctl/commands/complete.h"
+#include "client/gpuctl/usage/arguments.h"
+#include "client/gpuctl/usage/help.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
-
-const struct command *const commands[] = {
-#define COMMAND(name) &command_##name,
-#include "client/gpuctl/commands.def"
-#undef COMMAND
-    NULL,
-};
-
-const struct command *command_find(const char *name)
-{
-    for (int i = 0; commands[i]; i++)
-        if (strcmp(commands[i]->name, name) == 0)
-            return commands[i];
-    return NULL;
-}
 
 static int dispatch(struct arguments *arguments)
 {
@@ -36,13 +22,13 @@ static int dispatch(struct arguments *arguments)
         return EXIT_DONE;
     }
     if (!named) {
-        help_overview(help ? stdout : stderr);
+        commands_print_overview(help ? stdout : stderr);
         return help ? EXIT_DONE : EXIT_USAGE;
     }
 
     call.command = command_find(argument.text);
     if (!call.command)
-        return help_unknown_command(argument.text);
+        return command_refuse_unknown(argument.text);
     if (arguments_parse(arguments, &call, &help))
         return EXIT_USAGE;
     if (!help)

@@ -1,6 +1,6 @@
 /* gpuctl's output files where they cannot be nameless, as on NFS. The end-to-end tests cover the usual way.
  */
-#include "client/gpuctl/whole_file.h"
+#include "client/gpuctl/files/whole_file.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* Jobs in the Trace Event format. Each stream is a process, whose track holds its jobs' upload, run and
  * download spans. Waits overlap freely, so they are async events, which a viewer stacks beside that track. */
+#include "client/gpuctl/files/whole_file.h"
 #include "client/gpuctl/monitor/query.h"
-#include "client/gpuctl/whole_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,7 +13,7 @@
 
 enum { FLAG_OUTPUT = QUERY_FLAG_COUNT };
 
-enum { DEFAULT_JOBS = 10000, NOT_STARTED = -1, LANE_IDS = 100000 };
+enum { DEFAULT_JOBS = 10000, NOT_STARTED = -1, LEVEL_IDS = 100000 };
 
 enum phase { QUEUE, UPLOAD, RUN, DOWNLOAD, PHASE_COUNT };
 
@@ -27,11 +27,11 @@ struct traced_job {
 };
 
 /* Viewers drop spans that overlap on one track, so a job that starts before another ends takes a further
- * lane. */
+ * level. */
 struct track {
     int64_t stream;
-    int64_t *lane_ends_ns;
-    size_t lane_count;
+    int64_t *level_ends_ns;
+    size_t level_count;
 };
 
 static struct traced_job place_job(const struct gpujob_value *row, uint64_t origin_us)
@@ -63,25 +63,25 @@ static int64_t pid_of(int64_t stream)
     return stream + 2;
 }
 
-static int64_t tid_of(int64_t stream, size_t lane)
+static int64_t tid_of(int64_t stream, size_t level)
 {
-    return pid_of(stream) + (int64_t)lane * LANE_IDS;
+    return pid_of(stream) + (int64_t)level * LEVEL_IDS;
 }
 
-static void begin_event(FILE *out, const char *type, const char *name, int64_t stream, size_t lane)
+static void begin_event(FILE *out, const char *type, const char *name, int64_t stream, size_t level)
 {
     fprintf(out, ",\n{\"ph\":\"%s\",\"name\":\"%s\",\"pid\":%" PRId64 ",\"tid\":%" PRId64, type, name,
-            pid_of(stream), tid_of(stream, lane));
+            pid_of(stream), tid_of(stream, level));
 }
 
-static void write_name(FILE *out, const char *what, int64_t stream, size_t lane)
+static void write_name(FILE *out, const char *what, int64_t stream, size_t level)
 {
-    begin_event(out, "M", what, stream, lane);
+    begin_event(out, "M", what, stream, level);
     if (stream == NOT_STARTED)
         fputs(",\"args\":{\"name\":\"never started\"}}", out);
     else
         fprintf(out, ",\"args\":{\"name\":\"stream %" PRId64 "%s\"}}", stream,
-                lane > 0 ? ", overlapping" : "");
+                level > 0 ? ", overlapping" : "");
 }
 
 static void write_time(FILE *out, const char *key, int64_t ns)
@@ -118,17 +118,17 @@ static void write_wait(FILE *out, const struct traced_job *job)
     }
 }
 
-static size_t take_lane(FILE *out, struct track *track, const struct traced_job *job)
+static size_t take_level(FILE *out, struct track *track, const struct traced_job *job)
 {
-    size_t lane = 0;
-    while (lane < track->lane_count && track->lane_ends_ns[lane] > job->edges_ns[UPLOAD])
-        lane++;
-    if (lane == track->lane_count) {
-        track->lane_ends_ns = resize_array(track->lane_ends_ns, ++track->lane_count, sizeof(int64_t));
-        write_name(out, "thread_name", track->stream, lane);
+    size_t level = 0;
+    while (level < track->level_count && track->level_ends_ns[level] > job->edges_ns[UPLOAD])
+        level++;
+    if (level == track->level_count) {
+        track->level_ends_ns = resize_array(track->level_ends_ns, ++track->level_count, sizeof(int64_t));
+        write_name(out, "thread_name", track->stream, level);
     }
-    track->lane_ends_ns[lane] = job->edges_ns[PHASE_COUNT];
-    return lane;
+    track->level_ends_ns[level] = job->edges_ns[PHASE_COUNT];
+    return level;
 }
 
 static void write_work(FILE *out, struct track *track, const struct traced_job *job)
@@ -137,11 +137,11 @@ static void write_work(FILE *out, struct track *track, const struct traced_job *
     const bool had_work[PHASE_COUNT] = {[UPLOAD] = value_uint(job->row, "bytes_in") > 0,
                                         [RUN] = strcmp(value_text(job->row, "params"), "[]") != 0,
                                         [DOWNLOAD] = value_uint(job->row, "bytes_out") > 0};
-    size_t lane = take_lane(out, track, job);
+    size_t level = take_level(out, track, job);
     for (int phase = UPLOAD; phase < PHASE_COUNT; phase++) {
         int64_t duration = job->edges_ns[phase + 1] - job->edges_ns[phase];
         if (duration > 0 || had_work[phase]) {
-            begin_event(out, "X", phase_names[phase], job->stream, lane);
+            begin_event(out, "X", phase_names[phase], job->stream, level);
             fputs(",\"cat\":\"job\"", out);
             write_time(out, "ts", job->edges_ns[phase]);
             write_time(out, "dur", duration);
@@ -170,7 +170,7 @@ static void write_trace(FILE *out, const struct job_rows *rows)
     for (const struct traced_job *job = jobs; job < jobs + rows->count; job++) {
         if (job == jobs || job->stream != track.stream) {
             track.stream = job->stream;
-            track.lane_count = 0;
+            track.level_count = 0;
             write_name(out, "process_name", job->stream, 0);
         }
         write_wait(out, job);
@@ -178,7 +178,7 @@ static void write_trace(FILE *out, const struct job_rows *rows)
             write_work(out, &track, job);
     }
     fputs("\n]}\n", out);
-    free(track.lane_ends_ns);
+    free(track.level_ends_ns);
     free(jobs);
 }
 

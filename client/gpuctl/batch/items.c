@@ -1,0 +1,120 @@
+#include "client/gpuctl/batch/items.h"
+
+#include "client/gpuctl/base/paths.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int compare_files(const void *left, const void *right)
+{
+    const struct file_id *a = left, *b = right;
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    return a->inode < b->inode ? -1 : a->inode > b->inode;
+}
+
+static int compare_items(const void *left, const void *right)
+{
+    return strverscmp(((const struct item *)left)->input, ((const struct item *)right)->input);
+}
+
+static bool stat_input(const char *input, struct stat *info)
+{
+    return !names_buffer(input) && (names_stdin(input) ? fstat(STDIN_FILENO, info) : stat(input, info)) == 0;
+}
+
+/* `info` is NULL for an input that is no file, or is missing. */
+static void add_item(struct items *items, const char *input, const struct stat *info)
+{
+    if (items->count == items->capacity) {
+        items->capacity = 2 * items->capacity + 16;
+        items->all = or_exit(realloc(items->all, items->capacity * sizeof *items->all));
+        items->files = or_exit(realloc(items->files, (items->capacity + MAX_INPUTS) * sizeof *items->files));
+    }
+    bool is_stream =
+        names_stdin(input) || strcmp(input, "/dev/stdin") == 0 || (info && !S_ISREG(info->st_mode));
+    items->all[items->count++] = (struct item){.input = or_exit(strdup(input)), .is_stream = is_stream};
+    if (info)
+        items->files[items->file_count++] = (struct file_id){info->st_dev, info->st_ino};
+}
+
+/* Whether a name has the form STEM.OP.EXT, or STEM.OP. */
+static bool is_earlier_result(const struct gpujob_value *ops, const char *name)
+{
+    char stem[NAME_MAX + 1];
+    snprintf(stem, sizeof stem, "%.*s", path_stem_length(name), name);
+    return op_find(ops, path_extension(stem)) || op_find(ops, path_extension(name));
+}
+
+static int add_folder(struct items *items, const struct gpujob_value *ops, const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return fail(EXIT_FAILED, "%s: cannot open: %s", path, strerror(errno));
+    size_t first = items->count, skipped = 0;
+    char example[NAME_MAX + 1] = "";
+    for (const struct dirent *entry; errno = 0, (entry = readdir(folder));) {
+        char input[PATH_MAX + NAME_MAX + 2];
+        snprintf(input, sizeof input, "%s%s%s", path, *path_name(path) ? "/" : "", entry->d_name);
+        struct stat info;
+        bool exists = stat(input, &info) == 0;
+        if (entry->d_name[0] == '.' || (exists && !S_ISREG(info.st_mode)))
+            continue;
+        if (!is_earlier_result(ops, entry->d_name))
+            add_item(items, input, exists ? &info : NULL);
+        else if (skipped++ == 0)
+            snprintf(example, sizeof example, "%s", entry->d_name);
+    }
+    int status = errno ? fail(EXIT_FAILED, "%s: cannot read: %s", path, strerror(errno)) : 0;
+    closedir(folder);
+    if (skipped)
+        report("%s: skipped %zu earlier result%s, such as %s", path, skipped, skipped == 1 ? "" : "s",
+               example);
+    if (items->count > first)
+        qsort(items->all + first, items->count - first, sizeof *items->all, compare_items);
+    else if (status == 0)
+        status = fail(EXIT_FAILED, "%s: the folder has no files to work on", path);
+    return status;
+}
+
+int items_collect(struct items *items, const struct submission *submission)
+{
+    *items = (struct items){0};
+    struct stat info;
+    for (int i = 0; i < submission->input_count; i++) {
+        const char *input = submission->inputs[i];
+        bool exists = stat_input(input, &info);
+        if (exists && S_ISDIR(info.st_mode) && !names_stdin(input))
+            items->status |= add_folder(items, submission->chain->ops, input);
+        else
+            add_item(items, input, exists ? &info : NULL);
+    }
+    if (items->count == 0)
+        return EXIT_FAILED;
+    for (int i = 0; i < submission->with_count; i++)
+        if (stat_input(submission->with[i], &info))
+            items->files[items->file_count++] = (struct file_id){info.st_dev, info.st_ino};
+    qsort(items->files, items->file_count, sizeof *items->files, compare_files);
+    return 0;
+}
+
+void items_release(struct items *items)
+{
+    for (size_t i = 0; i < items->count; i++) {
+        free(items->all[i].input);
+        free(items->all[i].line);
+        free(items->all[i].output);
+    }
+    free(items->all);
+    free(items->files);
+}
+
+bool items_include_file(const struct items *items, const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && bsearch(&(struct file_id){info.st_dev, info.st_ino}, items->files,
+                                             items->file_count, sizeof *items->files, compare_files);
+}

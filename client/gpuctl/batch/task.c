@@ -1,0 +1,333 @@
+#include "client/gpuctl/batch/task.h"
+
+#include "client/gpuctl/base/paths.h"
+#include "client/gpuctl/batch/destination.h"
+#include "client/gpuctl/files/whole_file.h"
+#include "protocol/clock.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct task {
+    struct worker *worker;
+    const struct submission *submission;
+    struct item *item;
+    const char *subject; /* the file that a failure would be about */
+    struct source source;
+    const struct origin *origin; /* NULL for a buffer */
+    struct gpujob_job *job;
+    struct array_type type; /* of the result */
+    struct destination destination;
+    struct write_options write;
+    struct notes notes;
+    uint64_t regions[MAX_INPUTS + 1];
+    int region_count;
+    struct error err;
+};
+
+/* False if the daemon will not take the file, which then goes through memory. */
+static bool attach(struct task *task, int fd, uint64_t *region)
+{
+    if (gpujob_attach(task->worker->gpu, fd, region, NULL))
+        return false;
+    task->regions[task->region_count++] = *region;
+    return true;
+}
+
+/* Input 0 is the item's, and the rest are --with's. A plan needs only their types. */
+static void add_input(struct task *task, int index, bool to_run)
+{
+    struct worker *worker = task->worker;
+    const struct source *source = index ? &worker->workload->with[index - 1] : &task->source;
+    const struct array_memory *memory = index ? &worker->workload->with_memory[index - 1] : &worker->samples;
+    const struct decoded *decoded = &source->decoded;
+    struct gpujob_type type = type_to_daemon(&decoded->type);
+    int fd = decoded->in_place ? source->fd : memory->has_fd ? memory->fd : -1;
+    uint64_t region;
+    if (source->buffer) {
+        gpujob_job_input_named(task->job, source->buffer);
+    } else if (to_run && index == 0 && !decoded->in_place &&
+               array_memory_share(&worker->samples, worker->gpu)) {
+        gpujob_job_input_region(task->job, &type, memory->region, 0);
+    } else if (to_run && fd >= 0 && attach(task, fd, &region)) {
+        gpujob_job_input_region(task->job, &type, region, decoded->in_place ? decoded->offset : 0);
+    } else {
+        gpujob_job_input(task->job, &type, to_run ? decoded->samples : NULL);
+    }
+}
+
+static void set_inputs(struct task *task, bool to_run)
+{
+    gpujob_job_clear_arrays(task->job);
+    for (int i = 0; i <= task->submission->with_count; i++)
+        add_input(task, i, to_run);
+}
+
+/* Describes the job anew, and learns its result's type and destination. */
+static int plan_as(struct task *task, const struct origin *image)
+{
+    gpujob_job_free(task->job);
+    task->job = gpujob_job_new();
+    chain_describe(task->submission->chain, image, task->job);
+    set_inputs(task, false);
+
+    struct gpujob_type type;
+    struct gpujob_error cause;
+    if (gpujob_plan(task->worker->gpu, task->job, &type, &cause))
+        return error_from_daemon(&task->err, &cause);
+    task->type = type_from_daemon(&type);
+    return destination_choose(&task->destination, task->submission, task->item, task->origin, &task->type,
+                              &task->err);
+}
+
+/* Whether the result has the input's frames, rows and columns, and goes to a format made for them. */
+static bool ends_as_image(const struct task *task)
+{
+    const struct array_type *input = &task->source.decoded.type;
+    enum file_format format = task->destination.format;
+    int outer_rank = input->rank == 4 ? 3 : 2;
+    return task->destination.kind != TO_BUFFER && (format_is_image(format) || format == FORMAT_RAW) &&
+           task->type.rank >= outer_rank &&
+           memcmp(task->type.shape, input->shape, (size_t)outer_rank * sizeof *input->shape) == 0;
+}
+
+static int open_and_plan(struct task *task)
+{
+    struct worker *worker = task->worker;
+    struct sample_allocator allocator = array_memory_allocator(&worker->samples);
+    uint64_t start = clock_ns();
+    int code = source_open(&task->source, task->item->input, &worker->workload->read, &allocator, &task->err);
+    worker->stage_ns[STAGE_DECODE] += clock_ns() - start;
+    if (code)
+        return code;
+
+    task->origin = task->source.buffer ? NULL : &task->source.decoded.origin;
+    task->notes = task->source.decoded.notes;
+    bool from_image = task->origin && task->origin->is_image;
+    if (from_image && task->submission->chain->has_open_dtype && plan_as(task, task->origin) == 0 &&
+        ends_as_image(task))
+        return 0;
+    return plan_as(task, NULL);
+}
+
+/* The job's output has been set. */
+static int run_job(struct task *task)
+{
+    const struct submission *submission = task->submission;
+    struct gpujob_params *options = gpujob_job_options(task->job);
+    gpujob_params_string(options, "priority", flag_value(submission->call, "priority"));
+    gpujob_params_string(options, "label", flag_value(submission->call, "label"));
+    if (submission->deadline_ms)
+        gpujob_params_int(options, "deadline_ms", (int64_t)submission->deadline_ms);
+
+    struct gpujob_reply *reply;
+    struct gpujob_error cause;
+    if (gpujob_run(task->worker->gpu, task->job, &reply, &cause)) {
+        array_memory_detach(&task->worker->samples);
+        array_memory_detach(&task->worker->result);
+        return error_from_daemon(&task->err, &cause);
+    }
+    uint64_t *stage_ns = task->worker->stage_ns;
+    stage_ns[STAGE_QUEUE] += (uint64_t)(reply->times.queue_us * NS_PER_US);
+    stage_ns[STAGE_COPIES] += (uint64_t)((reply->times.upload_us + reply->times.download_us) * NS_PER_US);
+    stage_ns[STAGE_DEVICE] += (uint64_t)(reply->times.run_us * NS_PER_US);
+    struct array_type type = type_from_daemon(&reply->type);
+    gpujob_reply_free(reply);
+
+    bool as_planned = type.dtype == task->type.dtype && array_same_shape(&type, &task->type);
+    if (!as_planned && task->destination.kind != TO_BUFFER)
+        return error_set(&task->err, ERR_IO, "a buffer was replaced while it was being read; try again");
+    return 0;
+}
+
+/* Returns the result, or NULL. */
+static void *run_to_memory(struct task *task)
+{
+    struct worker *worker = task->worker;
+    size_t bytes = array_bytes(&task->type);
+    bool holds_input = !task->source.buffer && !task->source.decoded.in_place;
+    struct array_memory *memory =
+        holds_input && bytes > worker->samples.size ? &worker->result : &worker->samples;
+    void *result = array_memory_reserve(memory, bytes, &task->err);
+    if (!result)
+        return NULL;
+    bool is_shared_already = holds_input && memory == &worker->samples && memory->attached_to;
+    if (is_shared_already || array_memory_share(memory, worker->gpu))
+        gpujob_job_output_region(task->job, memory->region, 0);
+    else
+        gpujob_job_output(task->job, result, bytes);
+    return run_job(task) ? NULL : result;
+}
+
+static int encode(struct task *task, int fd, const void *result)
+{
+    uint64_t start = clock_ns();
+    int code = format_write(fd, &task->write, &task->type, result, &task->notes, &task->err);
+    task->worker->stage_ns[STAGE_ENCODE] += clock_ns() - start;
+    return code;
+}
+
+/* The daemon writes the array after the header itself, so that it never passes through this process. */
+static int run_into_file(struct task *task, struct whole_file *file, const struct plain_header *header,
+                         uint64_t region)
+{
+    if (whole_file_reserve(file, header->size + array_bytes(&task->type), &task->err))
+        return task->err.code;
+    if (pwrite(file->fd, header->bytes, header->size, 0) != (ssize_t)header->size)
+        return error_set(&task->err, ERR_IO, "cannot write: %s", strerror(errno));
+    gpujob_job_output_region(task->job, region, header->size);
+    int code = run_job(task);
+    /* An I/O error is the output's, unless the input has shrunk. */
+    if (code != ERR_IO || source_has_shrunk(&task->source))
+        task->subject = input_title(task->item->input);
+    return code;
+}
+
+static int fill_file(struct task *task, struct whole_file *file)
+{
+    struct plain_header header;
+    struct notes notes = task->notes;
+    uint64_t region;
+    if (array_bytes(&task->type) > SMALL_ARRAY_BYTES &&
+        format_plain_header(&task->write, &task->type, &header, &notes) && attach(task, file->fd, &region)) {
+        task->notes = notes;
+        return run_into_file(task, file, &header, region);
+    }
+    task->subject = input_title(task->item->input);
+    const void *result = run_to_memory(task);
+    if (!result)
+        return task->err.code;
+    task->subject = task->destination.path;
+    return encode(task, file->fd, result);
+}
+
+static int deliver_to_file(struct task *task)
+{
+    const char *path = task->destination.path;
+    bool is_named = task->submission->output_kind == OUTPUT_FILE;
+    bool replaces_input = items_include_file(task->worker->workload->items, path);
+    task->subject = path;
+    if (replaces_input && !is_named)
+        return error_set(&task->err, ERR_BAD_REQUEST, REPLACES_INPUT);
+
+    /* A link that the user named is written through. */
+    char target[PATH_MAX];
+    struct whole_file file;
+    int code = whole_file_open(&file, is_named && realpath(path, target) ? target : path, &task->err);
+    if (!code)
+        code = fill_file(task, &file);
+    if (!code) {
+        uint64_t start = clock_ns();
+        task->subject = path;
+        code = whole_file_commit(&file, replaces_input, &task->err);
+        task->worker->stage_ns[STAGE_ENCODE] += clock_ns() - start;
+    }
+    whole_file_close(&file);
+
+    char shown[PATH_MAX];
+    if (!code && task->submission->output_kind == OUTPUT_UNNAMED)
+        task->item->line = or_exit(strdup(safe_for(stdout, shown, sizeof shown, path)));
+    return code;
+}
+
+static int deliver_to_stream(struct task *task)
+{
+    struct workload *workload = task->worker->workload;
+    const void *result = run_to_memory(task);
+    if (!result)
+        return task->err.code;
+
+    char prefix[PATH_MAX + NUMBER_TEXT_SIZE] = "", shown[PATH_MAX], number[NUMBER_TEXT_SIZE];
+    if (workload->items->count > 1)
+        append(prefix, sizeof prefix, "%s%c", safe_for(stdout, shown, sizeof shown, task->item->input),
+               task->write.format == FORMAT_CSV ? ',' : '\t');
+    /* A single number can wait for the earlier results without holding up a thread. */
+    if (task->type.rank == 0 && format_is_text(task->write.format) && workload->stream == STDOUT_FILENO) {
+        format_number(number, task->type.dtype, result);
+        append(prefix, sizeof prefix, "%s", number);
+        task->item->line = or_exit(strdup(prefix));
+        return 0;
+    }
+    task->write.row_prefix = *prefix ? prefix : NULL;
+    task->subject = *task->destination.path ? task->destination.path : "stdout";
+    work_queue_await_earlier(&workload->queue, task->item);
+    report_hide_footer();
+    int code = encode(task, workload->stream, result);
+    report_show_footer();
+    task->write.row_prefix = NULL;
+    return code;
+}
+
+static int deliver(struct task *task)
+{
+    task->write =
+        (struct write_options){task->destination.format, task->origin, task->submission->quality, NULL};
+    set_inputs(task, true);
+    if (task->destination.kind == TO_BUFFER) {
+        gpujob_job_output_buffer(task->job, task->submission->output + 1);
+        return run_job(task);
+    }
+    char shape[SHAPE_TEXT_SIZE], *notes = task->notes.text;
+    bool path_is_printed =
+        task->submission->output_kind == OUTPUT_UNNAMED && task->destination.kind == TO_FILE;
+    if (task->destination.fell_back && task->origin && !path_is_printed)
+        append(notes, sizeof task->notes.text, "%swritten as .npy, since %s cannot hold %s %s",
+               *notes ? "; " : "", format_name(task->origin->format), dtype_names[task->type.dtype],
+               shape_format(shape, &task->type));
+    return task->destination.kind == TO_FILE ? deliver_to_file(task) : deliver_to_stream(task);
+}
+
+static void task_init(struct task *task, struct worker *worker, struct item *item)
+{
+    *task = (struct task){.worker = worker,
+                          .submission = worker->workload->submission,
+                          .item = item,
+                          .subject = input_title(item->input)};
+}
+
+static void task_release(struct task *task)
+{
+    /* A lone job's regions go with the connection. */
+    for (int i = 0; i < task->region_count && task->worker->workload->items->count > 1; i++)
+        gpujob_detach(task->worker->gpu, task->regions[i], NULL);
+    gpujob_job_free(task->job);
+    source_close(&task->source);
+}
+
+int task_report_failure(const struct submission *submission, const char *input, const char *subject,
+                        const struct decoded *decoded, const struct error *err)
+{
+    static atomic_flag has_suggested = ATOMIC_FLAG_INIT;
+    int status = report_error(subject, err);
+    if (decoded->choice_count > 0 && !atomic_flag_test_and_set(&has_suggested))
+        for (int i = 0; i < decoded->choice_count; i++)
+            submission_suggest(submission, input, decoded->choices[i]);
+    return err->code == ERR_BAD_REQUEST || err->code == ERR_BAD_OP ? EXIT_USAGE : status;
+}
+
+int task_run(struct worker *worker, struct item *item)
+{
+    struct task task;
+    task_init(&task, worker, item);
+    int status = EXIT_DONE, code = open_and_plan(&task);
+    if (!code)
+        code = deliver(&task);
+    if (code)
+        status =
+            task_report_failure(task.submission, item->input, task.subject, &task.source.decoded, &task.err);
+    else if (*task.notes.text)
+        report("%s: %s", input_title(item->input), task.notes.text);
+    task_release(&task);
+    return status;
+}
+
+void task_find_output(struct worker *worker, struct item *item)
+{
+    struct task task;
+    task_init(&task, worker, item);
+    if (open_and_plan(&task) == 0 && task.destination.kind == TO_FILE)
+        item->output = or_exit(strdup(task.destination.path));
+    task_release(&task);
+}

@@ -1,0 +1,109 @@
+#include "client/gpuctl/files/source.h"
+
+#include "client/gpuctl/base/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Up to here, reading is quicker than mapping. */
+enum { SMALL_FILE_BYTES = 128 << 10 };
+
+int source_parse_flags(const struct invocation *call, struct read_options *read)
+{
+    if (flag_number_named(call, "offset", 0, ARRAY_MAX_BYTES, &read->offset) ||
+        flag_number_named(call, "stride", 1, ARRAY_MAX_BYTES, &read->stride) ||
+        flag_number_named(call, "max-pixels", 1, ARRAY_MAX_BYTES, &read->max_pixels))
+        return EXIT_USAGE;
+    struct error err;
+    const char *size = flag_value(call, "size");
+    read->columns = flag_value(call, "column");
+    read->raw_format = flag_value(call, "format");
+    if ((size && format_parse_size(size, read, &err)) || format_check_options(read, &err))
+        return fail(EXIT_USAGE, "%s", err.message);
+    return 0;
+}
+
+static int read_to_end(struct source *source, int fd, struct error *err)
+{
+    uint8_t *data = NULL;
+    for (size_t capacity = 0;;) {
+        if (source->bytes.size == capacity) {
+            capacity = 2 * capacity + SMALL_FILE_BYTES;
+            data = realloc(data, capacity);
+            if (!data)
+                return error_set(err, ERR_NO_MEMORY, "out of memory after reading %zu bytes",
+                                 source->bytes.size);
+            source->bytes.data = data;
+        }
+        ssize_t got = read(fd, data + source->bytes.size, capacity - source->bytes.size);
+        if (got == 0)
+            return 0;
+        if (got < 0 && errno != EINTR)
+            return error_set(err, ERR_IO, "cannot read: %s", strerror(errno));
+        source->bytes.size += got > 0 ? (size_t)got : 0;
+    }
+}
+
+static int load(struct source *source, const char *input, struct error *err)
+{
+    int fd = names_stdin(input) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(input, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_set(err, ERR_IO, "cannot open: %s", strerror(errno));
+
+    struct stat info;
+    if (fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && info.st_size > SMALL_FILE_BYTES &&
+        lseek(fd, 0, SEEK_CUR) == 0) {
+        void *mapping = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        if (mapping != MAP_FAILED) {
+            source->fd = fd;
+            source->bytes.data = mapping;
+            source->bytes.size = (size_t)info.st_size;
+            return 0;
+        }
+    }
+    int code = read_to_end(source, fd, err);
+    close(fd);
+    return code;
+}
+
+static void unload(struct source *source)
+{
+    if (source->fd >= 0) {
+        munmap((void *)source->bytes.data, source->bytes.size);
+        close(source->fd);
+    } else {
+        free((void *)source->bytes.data);
+    }
+    source->fd = -1;
+    source->bytes.data = NULL;
+}
+
+int source_open(struct source *source, const char *input, const struct read_options *options,
+                const struct sample_allocator *allocator, struct error *err)
+{
+    *source = (struct source){.fd = -1, .bytes.name = names_stdin(input) ? NULL : input};
+    if (names_buffer(input)) {
+        source->buffer = input + 1;
+        return 0;
+    }
+    if (load(source, input, err) || format_read(&source->bytes, options, allocator, &source->decoded, err))
+        return err->code;
+    if (!source->decoded.in_place)
+        unload(source);
+    return 0;
+}
+
+void source_close(struct source *source)
+{
+    decoded_release(&source->decoded);
+    unload(source);
+}
+
+bool source_has_shrunk(const struct source *source)
+{
+    struct stat info;
+    return source->fd >= 0 && fstat(source->fd, &info) == 0 && (size_t)info.st_size < source->bytes.size;
+}

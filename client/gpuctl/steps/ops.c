@@ -1,0 +1,123 @@
+#include "client/gpuctl/steps/ops.h"
+
+#include "client/gpuctl/usage/help.h"
+#include "client/gpuctl/usage/suggest.h"
+
+#include <string.h>
+
+/* An op's page shows the lines that start with its name, or else a plain one. */
+static const char *const examples[] = {
+    "greyscale photo.jpg",
+    "greyscale --weights bt709 --alpha keep icons/ -o grey/",
+    "blur --radius 4 --size 1920x1080 --format rgb24 frame.raw",
+    "blur --sigma 2 photo.jpg -o soft.png",
+    "blur --radius 10 --column Price oil.csv",
+    "map -e '255 - x' photo.png -o negative.png",
+    "map -e 'x + y' a.npy --with b.npy -o sum.npy",
+    "reduce --fn max --skip-nan --column Price oil.csv",
+    "reduce -e 'x*y' a.npy --with b.npy",
+    "scan --fn min --exclusive --column Price oil.csv",
+    "scan --axis 0 a.npy -o totals.npy",
+    "find -e 'x > 100' --column Price oil.csv",
+    "ansv --side both a.npy",
+    "ansv --cmp gt --result distance --column Price oil.csv",
+};
+
+const struct gpujob_value *op_find(const struct gpujob_value *ops, const char *name)
+{
+    for (size_t i = 0; *name && i < gpujob_value_count(ops); i++) {
+        const struct gpujob_value *op = gpujob_value_at(ops, i);
+        if (strcmp(value_text(op, "name"), name) == 0 || strcmp(value_text(op, "alias"), name) == 0)
+            return op;
+    }
+    return NULL;
+}
+
+int op_refuse_unknown(const struct gpujob_value *ops, const char *name)
+{
+    struct suggestion suggestion = {.typed = name};
+    char known[256] = "";
+    for (size_t i = 0; i < gpujob_value_count(ops); i++) {
+        const char *candidate = value_text(gpujob_value_at(ops, i), "name");
+        suggestion_offer(&suggestion, "", candidate);
+        append(known, sizeof known, "%s%s", i ? ", " : "; the ops are ", candidate);
+    }
+    return fail(EXIT_USAGE, "unknown op \"%s\"%s", name, *suggestion.hint ? suggestion.hint : known);
+}
+
+const struct gpujob_value *op_param(const struct gpujob_value *op, int index)
+{
+    return index < OP_MAX_FLAGS ? gpujob_value_at(gpujob_value_get(op, "params"), (size_t)index) : NULL;
+}
+
+static const char *placeholder_of(const struct gpujob_value *param)
+{
+    const char *type = value_text(param, "type");
+    if (strcmp(type, "bool") == 0)
+        return NULL;
+    if (strcmp(type, "int") == 0)
+        return "N";
+    return strcmp(type, "float") == 0 ? "X" : "VALUE";
+}
+
+void op_list_flags(const struct gpujob_value *op, struct op_flags *out)
+{
+    *out = (struct op_flags){0};
+    for (int i = 0; op_param(op, i); i++) {
+        const struct gpujob_value *param = op_param(op, i);
+        char *name = out->names[i];
+        snprintf(name, sizeof out->names[i], "%s", value_text(param, "name"));
+        for (char *underscore = name; (underscore = strchr(underscore, '_'));)
+            *underscore = '-';
+        bool is_expression = strcmp(name, "expr") == 0;
+        out->flags[i] =
+            (struct flag){name, is_expression ? 'e' : 0, is_expression ? "EXPR" : placeholder_of(param),
+                          value_text(param, "summary")};
+    }
+}
+
+static void help_param(struct flag flag, const struct gpujob_value *param)
+{
+    char summary[768] = "";
+    append(summary, sizeof summary, "%s", flag.summary);
+    const struct gpujob_value *choices = gpujob_value_get(param, "choices");
+    for (size_t i = 0, count = gpujob_value_count(choices); i < count; i++)
+        append(summary, sizeof summary, "%s%s%s", i ? ", " : " [",
+               gpujob_value_string(gpujob_value_at(choices, i)), i + 1 == count ? "]" : "");
+
+    const struct gpujob_value *fallback = gpujob_value_get(param, "default");
+    if (gpujob_value_bool(gpujob_value_get(param, "required")))
+        append(summary, sizeof summary, " (required)");
+    else if (gpujob_value_kind(fallback) == GPUJOB_STRING)
+        append(summary, sizeof summary, " (default: %s)", gpujob_value_string(fallback));
+    else if (fallback && flag.value)
+        append(summary, sizeof summary, " (default: %g)", gpujob_value_float(fallback));
+    flag.summary = summary;
+    help_flag(&flag);
+}
+
+void op_help(const struct gpujob_value *op)
+{
+    const char *name = value_text(op, "name"), *alias = value_text(op, "alias");
+    char summary[256];
+    printf("Usage: gpuctl submit %s [--PARAM VALUE]... INPUT... [-o OUTPUT]\n\n%s.\n", name,
+           as_sentence(summary, sizeof summary, value_text(op, "summary")));
+    if (*alias)
+        printf("Also spelt %s.\n", alias);
+
+    struct op_flags list;
+    op_list_flags(op, &list);
+    printf("\nParameters:\n");
+    for (int i = 0; list.flags[i].name; i++)
+        help_param(list.flags[i], op_param(op, i));
+
+    char lines[1024] = "";
+    size_t length = strlen(name);
+    for (size_t i = 0; i < sizeof examples / sizeof *examples; i++)
+        if (strncmp(examples[i], name, length) == 0 && examples[i][length] == ' ')
+            append(lines, sizeof lines, "gpuctl submit %s\n", examples[i]);
+    if (!*lines)
+        append(lines, sizeof lines, "gpuctl submit %s a.npy\n", name);
+    help_examples(lines);
+    printf("\nFor inputs, outputs and --then, see gpuctl submit --help.\n");
+}
