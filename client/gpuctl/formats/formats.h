@@ -88,6 +88,7 @@ struct origin {
     enum file_format format;
     enum dtype dtype;
     bool is_image;      /* an image format, or raw pixels */
+    bool has_alpha;     /* its last channel is alpha, and not one more band */
     double full_scale;  /* white in an image: the maxval, else the dtype's top, or 1 for floats */
     bool big_endian;    /* of a raw file */
     bool bgr;           /* of a raw file */

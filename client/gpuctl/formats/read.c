@@ -161,6 +161,9 @@ int format_read(const struct file_bytes *file, const struct read_options *option
             copy_upright(reading.canvas, stored, &reading.stored, reading.orientation);
         free(stored);
     }
+    struct image image;
+    out->origin.has_alpha =
+        out->origin.is_image && image_of_array(&out->type, &image) && image_has_alpha(&image);
     out->origin.dtype = out->type.dtype;
     if (out->origin.full_scale == 0)
         out->origin.full_scale = dtype_full_scale(out->type.dtype);
