@@ -29,7 +29,7 @@ enum phase {
 struct server {
     uv_loop_t loop;
     struct engine engine;
-    struct hub hub;
+    struct rpc rpc;
     struct listener *listener;
     struct settings settings;
     int argc;
@@ -74,7 +74,7 @@ static void begin_ending(struct server *server)
         systemd_notify("STOPPING=1");
         listener_close(server->listener);
     }
-    hub_refuse_jobs(&server->hub);
+    rpc_refuse_jobs(&server->rpc);
     uv_timer_start(&server->tick, do_nothing, ENDING_TICK_MS, ENDING_TICK_MS);
     enter_phase(server, PHASE_FINISHING_JOBS);
 }
@@ -86,8 +86,8 @@ static void advance_ending(struct server *server)
     if (server->phase == PHASE_FINISHING_JOBS &&
         (server->engine.job_count == 0 || server->impatient || (lost && overdue))) {
         enter_phase(server, PHASE_SENDING_REPLIES);
-    } else if (server->phase == PHASE_SENDING_REPLIES && (overdue || !hub_owes_replies(&server->hub))) {
-        hub_close_all(&server->hub);
+    } else if (server->phase == PHASE_SENDING_REPLIES && (overdue || !rpc_owes_replies(&server->rpc))) {
+        rpc_close_all(&server->rpc);
         engine_drop_buffers(&server->engine);
         enter_phase(server, PHASE_RELEASING);
     } else if (server->phase == PHASE_RELEASING && (overdue || lost || engine_is_quiet(&server->engine))) {
@@ -106,18 +106,18 @@ static void on_turn(uv_prepare_t *turn)
     struct server *server = turn->loop->data;
     struct engine *engine = &server->engine;
     bool had_work = mailbox_deliver(&engine->mailbox);
-    had_work |= hub_serve(&server->hub);
-    if (server->phase == PHASE_SERVING && (server->hub.stop_requested || device_is_lost(server)))
+    had_work |= rpc_serve(&server->rpc);
+    if (server->phase == PHASE_SERVING && (server->rpc.stop_requested || device_is_lost(server)))
         begin_ending(server);
     scheduler_dispatch(engine);
-    hub_flush(&server->hub);
+    rpc_flush(&server->rpc);
     if (server->phase != PHASE_SERVING)
         advance_ending(server);
 
     uint64_t now_ns = clock_ns();
     if (had_work)
         server->active_ns = now_ns;
-    if (hub_is_busy(&server->hub) || engine->scheduler.awake ||
+    if (rpc_is_busy(&server->rpc) || engine->scheduler.awake ||
         (server->may_spin && now_ns - server->active_ns < SPIN_NS) || !mailbox_allow_sleep(&engine->mailbox))
         uv_idle_start(&server->spin, keep_polling);
     else
@@ -134,18 +134,18 @@ static void on_tick(uv_timer_t *tick)
 {
     struct server *server = tick->loop->data;
     listener_tick(server->listener);
-    hub_tick(&server->hub);
+    rpc_tick(&server->rpc);
     engine_tick(&server->engine);
 
     if (!is_unused(server))
-        server->hub.used_ns = clock_ns();
+        server->rpc.used_ns = clock_ns();
     if (server->settings.idle_exit_s == 0 ||
-        clock_ns() - server->hub.used_ns < server->settings.idle_exit_s * NS_PER_S)
+        clock_ns() - server->rpc.used_ns < server->settings.idle_exit_s * NS_PER_S)
         return;
     listener_accept(server->listener);
     if (is_unused(server)) {
         log_line("unused for %u s; exiting", server->settings.idle_exit_s);
-        server->hub.stop_requested = true;
+        server->rpc.stop_requested = true;
     }
 }
 
@@ -188,8 +188,8 @@ static void on_signal(uv_signal_t *handle, int number)
     if (number == SIGHUP && server->phase == PHASE_SERVING) {
         reload(server);
     } else if (number != SIGHUP) {
-        server->impatient = server->hub.stop_requested;
-        server->hub.stop_requested = true;
+        server->impatient = server->rpc.stop_requested;
+        server->rpc.stop_requested = true;
     }
 }
 
@@ -237,7 +237,7 @@ enum server_end server_run(struct listener *listener, struct device *device, con
     server.may_spin = workers_available() >= MIN_CORES_TO_SPIN;
     if (uv_loop_init(&server.loop) != 0 ||
         engine_start(&server.engine, &server.loop, device, settings, &err) ||
-        hub_start(&server.hub, &server.engine, &err) || listener_start(listener, &server.hub, &err)) {
+        rpc_start(&server.rpc, &server.engine, &err) || listener_start(listener, &server.rpc, &err)) {
         log_line("%s", err.message);
         return SERVER_FAILED;
     }
@@ -253,11 +253,11 @@ enum server_end server_run(struct listener *listener, struct device *device, con
     uv_run(&server.loop, UV_RUN_DEFAULT);
 
     bool lost = device_is_lost(&server), quiet = engine_is_quiet(&server.engine);
-    enum server_end end = lost && !server.hub.stop_requested ? SERVER_LOST_DEVICE : SERVER_STOPPED;
+    enum server_end end = lost && !server.rpc.stop_requested ? SERVER_LOST_DEVICE : SERVER_STOPPED;
     joblog_finish(server.engine.log);
     if (quiet && !lost) {
         joblog_close(server.engine.log);
-        hub_stop(&server.hub);
+        rpc_stop(&server.rpc);
         engine_stop(&server.engine);
     } else if (end == SERVER_STOPPED) {
         /* Exit handlers would wait for the stuck threads, or pull the device from under them. */

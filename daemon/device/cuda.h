@@ -32,7 +32,7 @@ struct cuda_stream {
     cudaEvent_t run_start, run_end;
     struct scalar_slot *scalars; /* MAX_BATCH, pinned */
     char *ring;                  /* COPIERS slots of COPY_PIECE_BYTES, pinned */
-    cudaEvent_t copied[COPIERS]; /* the last copy through each slot, or of each turn in flight */
+    cudaEvent_t copied[COPIERS]; /* the last copy through each slot, or of each chunk in flight */
 };
 
 static inline struct cuda_device *cuda_of(struct device *device)

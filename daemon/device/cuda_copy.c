@@ -2,34 +2,34 @@
 #include "daemon/device/cuda.h"
 #include "daemon/device/cuda_copy_kernel.h"
 
-/* A long copy joins its link's queue a turn at a time, so that others get in between. The next turn is
+/* A long copy joins its link's queue a chunk at a time, so that others get in between. The next chunk is
  * queued while one runs, or the link would idle while this thread wakes. */
-#define TURN_BYTES (16 * MIB)
-enum { TURNS_IN_FLIGHT = 2, MAX_TURN_PIECES = TURN_BYTES / PIN_PIECE_BYTES + 1 };
+#define CHUNK_BYTES (16 * MIB)
+enum { CHUNKS_IN_FLIGHT = 2, MAX_CHUNK_PIECES = CHUNK_BYTES / PIN_PIECE_BYTES + 1 };
 
-_Static_assert((int)TURNS_IN_FLIGHT <= (int)COPIERS, "each turn in flight needs an event");
+_Static_assert((int)CHUNKS_IN_FLIGHT <= (int)COPIERS, "each chunk in flight needs an event");
 
-struct turn {
+struct chunk {
     enum direction direction;
     size_t count;
-    void *to[MAX_TURN_PIECES];
-    const void *from[MAX_TURN_PIECES];
-    size_t bytes[MAX_TURN_PIECES];
+    void *to[MAX_CHUNK_PIECES];
+    const void *from[MAX_CHUNK_PIECES];
+    size_t bytes[MAX_CHUNK_PIECES];
 };
 
-static void turn_add(struct turn *turn, void *device, void *host, size_t bytes)
+static void chunk_add(struct chunk *chunk, void *device, void *host, size_t bytes)
 {
-    turn->to[turn->count] = turn->direction == TO_DEVICE ? device : host;
-    turn->from[turn->count] = turn->direction == TO_DEVICE ? host : device;
-    turn->bytes[turn->count++] = bytes;
+    chunk->to[chunk->count] = chunk->direction == TO_DEVICE ? device : host;
+    chunk->from[chunk->count] = chunk->direction == TO_DEVICE ? host : device;
+    chunk->bytes[chunk->count++] = bytes;
 }
 
-static cudaError_t enqueue_on_link(struct cuda_link *link, const struct turn *turn, cudaEvent_t done)
+static cudaError_t enqueue_on_link(struct cuda_link *link, const struct chunk *chunk, cudaEvent_t done)
 {
     struct cudaMemcpyAttributes attributes = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream,
                                               .flags = cudaMemcpyFlagPreferOverlapWithCompute};
     pthread_mutex_lock(&link->lock);
-    cudaError_t status = cudaMemcpyBatchAsync(turn->to, turn->from, turn->bytes, turn->count, &attributes,
+    cudaError_t status = cudaMemcpyBatchAsync(chunk->to, chunk->from, chunk->bytes, chunk->count, &attributes,
                                               &(size_t){0}, 1, link->handle);
     /* Even after a failure, so that cuda_settle can wait for any part that was queued. */
     cudaError_t recorded = cudaEventRecord(done, link->handle);
@@ -38,20 +38,20 @@ static cudaError_t enqueue_on_link(struct cuda_link *link, const struct turn *tu
 }
 
 /* A kernel that reads mapped memory does not queue behind other jobs' copies. */
-static cudaError_t enqueue_as_kernel(cudaStream_t handle, const struct turn *turn, cudaEvent_t done)
+static cudaError_t enqueue_as_kernel(cudaStream_t handle, const struct chunk *chunk, cudaEvent_t done)
 {
     cudaError_t status = cudaSuccess;
-    for (size_t i = 0; i < turn->count && !status; i++)
-        status = copy_kernel_launch(turn->to[i], turn->from[i], turn->bytes[i], handle);
+    for (size_t i = 0; i < chunk->count && !status; i++)
+        status = copy_kernel_launch(chunk->to[i], chunk->from[i], chunk->bytes[i], handle);
     return status ? status : cudaEventRecord(done, handle);
 }
 
-static int turn_enqueue(struct cuda_stream *stream, const struct turn *turn, cudaEvent_t done,
-                        struct error *err)
+static int chunk_enqueue(struct cuda_stream *stream, const struct chunk *chunk, cudaEvent_t done,
+                         struct error *err)
 {
-    struct cuda_link *link = &cuda_of(stream->base.device)->links[turn->direction];
-    cudaError_t status = stream->base.express ? enqueue_as_kernel(stream->handle, turn, done)
-                                              : enqueue_on_link(link, turn, done);
+    struct cuda_link *link = &cuda_of(stream->base.device)->links[chunk->direction];
+    cudaError_t status = stream->base.express ? enqueue_as_kernel(stream->handle, chunk, done)
+                                              : enqueue_on_link(link, chunk, done);
     return cuda_check(status, "copying", err);
 }
 
@@ -59,16 +59,16 @@ static int transfer_pinned(struct cuda_stream *stream, enum direction direction,
                            const struct host_span *host, struct error *err)
 {
     cudaEvent_t done = NULL;
-    for (uint64_t at = 0, turns = 0; at < host->bytes; turns++) {
-        struct turn turn = {.direction = direction};
-        for (uint64_t turn_end = MIN(host->bytes, at + TURN_BYTES); at < turn_end;) {
-            size_t bytes = MIN(turn_end - at, PIN_PIECE_BYTES - (host->offset + at) % PIN_PIECE_BYTES);
-            turn_add(&turn, memory + at, host->memory + at, bytes);
+    for (uint64_t at = 0, chunks = 0; at < host->bytes; chunks++) {
+        struct chunk chunk = {.direction = direction};
+        for (uint64_t chunk_end = MIN(host->bytes, at + CHUNK_BYTES); at < chunk_end;) {
+            size_t bytes = MIN(chunk_end - at, PIN_PIECE_BYTES - (host->offset + at) % PIN_PIECE_BYTES);
+            chunk_add(&chunk, memory + at, host->memory + at, bytes);
             at += bytes;
         }
-        done = stream->copied[turns % TURNS_IN_FLIGHT];
-        if ((turns >= TURNS_IN_FLIGHT && cuda_event_wait(stream, done, 0, err)) ||
-            stream_check_wanted(&stream->base, err) || turn_enqueue(stream, &turn, done, err))
+        done = stream->copied[chunks % CHUNKS_IN_FLIGHT];
+        if ((chunks >= CHUNKS_IN_FLIGHT && cuda_event_wait(stream, done, 0, err)) ||
+            stream_check_wanted(&stream->base, err) || chunk_enqueue(stream, &chunk, done, err))
             return err->code;
     }
     return done ? cuda_event_wait(stream, done, 0, err) : 0;
@@ -80,11 +80,11 @@ static int stage_piece(const struct piece *piece, struct error *err)
     struct cuda_stream *stream = cuda_stream_of(piece->stream);
     char *slot = stream->ring + piece->slot * COPY_PIECE_BYTES;
     cudaEvent_t done = stream->copied[piece->slot];
-    struct turn turn = {.direction = piece->direction};
-    turn_add(&turn, piece->memory, slot, piece->bytes);
+    struct chunk chunk = {.direction = piece->direction};
+    chunk_add(&chunk, piece->memory, slot, piece->bytes);
     cuda_enter(piece->stream->device);
     if ((piece->direction == TO_DEVICE && span_read(piece->host, piece->at, slot, piece->bytes, err)) ||
-        turn_enqueue(stream, &turn, done, err) || cuda_event_wait(stream, done, 0, err))
+        chunk_enqueue(stream, &chunk, done, err) || cuda_event_wait(stream, done, 0, err))
         return err->code;
     return piece->direction == TO_HOST ? span_write(piece->host, piece->at, slot, piece->bytes, err) : 0;
 }

@@ -3,36 +3,37 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-/* Launches wait while a piece is pinned or unpinned, so all such calls take turns, with a gap between. Beside
- * big kernels a turn takes ten times as long, so while small jobs are being sent the gap grows with it. */
+/* Launches wait while a piece is pinned or unpinned, so such calls come one at a time, with a gap between.
+ * Beside big kernels one takes ten times as long, so while small jobs are being sent the gap grows with it.
+ */
 #define MIN_GAP_NS (100 * NS_PER_US)
 #define MAX_GAP_NS (6 * NS_PER_MS)
 #define SMALL_JOBS_RECENT_NS (10 * NS_PER_MS)
-enum { TURNS_A_GAP = 3 };
+enum { CALLS_A_GAP = 3 };
 
 /* Pages are made ready this many bytes at a time, since the loop cannot grow its heap meanwhile. */
 #define POPULATE_BYTES (256 * KIB)
 
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t next_turn_ns;
+static pthread_mutex_t pin_lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t next_call_ns;
 
-/* Returns when the turn began. */
-static uint64_t turn_begin(void)
+/* Returns when the call may begin. */
+static uint64_t pinning_begin(void)
 {
-    pthread_mutex_lock(&turn);
-    struct timespec until = {(time_t)(next_turn_ns / NS_PER_S), (long)(next_turn_ns % NS_PER_S)};
-    if (clock_ns() < next_turn_ns)
+    pthread_mutex_lock(&pin_lock);
+    struct timespec until = {(time_t)(next_call_ns / NS_PER_S), (long)(next_call_ns % NS_PER_S)};
+    if (clock_ns() < next_call_ns)
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
     return clock_ns();
 }
 
-static void turn_end(const struct device *device, uint64_t began_ns)
+static void pinning_end(const struct device *device, uint64_t began_ns)
 {
     uint64_t now_ns = clock_ns();
     bool wanted = device->small_job_ns + SMALL_JOBS_RECENT_NS > began_ns;
-    uint64_t owed_ns = wanted ? MIN(TURNS_A_GAP * (now_ns - began_ns), MAX_GAP_NS) : 0;
-    next_turn_ns = now_ns + MAX(MIN_GAP_NS, owed_ns);
-    pthread_mutex_unlock(&turn);
+    uint64_t owed_ns = wanted ? MIN(CALLS_A_GAP * (now_ns - began_ns), MAX_GAP_NS) : 0;
+    next_call_ns = now_ns + MAX(MIN_GAP_NS, owed_ns);
+    pthread_mutex_unlock(&pin_lock);
 }
 
 static bool pin_piece(struct device *device, char *piece, size_t bytes)
@@ -40,9 +41,9 @@ static bool pin_piece(struct device *device, char *piece, size_t bytes)
     /* Or the driver would fault the pages in with its lock held. */
     for (size_t at = 0; at < bytes; at += POPULATE_BYTES)
         madvise(piece + at, MIN(POPULATE_BYTES, bytes - at), MADV_POPULATE_WRITE);
-    uint64_t began_ns = turn_begin();
+    uint64_t began_ns = pinning_begin();
     bool pinned = device->ops->pin(device, piece, bytes);
-    turn_end(device, began_ns);
+    pinning_end(device, began_ns);
     return pinned;
 }
 
@@ -73,9 +74,9 @@ void mapping_close(struct device *device, char *memory, uint64_t size, uint64_t 
 {
     for (uint64_t at = 0; at < size; at += PIN_PIECE_BYTES) {
         if (at < pinned_bytes) {
-            uint64_t began_ns = turn_begin();
+            uint64_t began_ns = pinning_begin();
             device->ops->unpin(device, memory + at);
-            turn_end(device, began_ns);
+            pinning_end(device, began_ns);
         }
         munmap(memory + at, MIN(PIN_PIECE_BYTES, size - at));
     }

@@ -9,17 +9,17 @@
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 
-static struct buffer *buffer_of(struct shelf_entry *entry)
+static struct buffer *buffer_of(struct registry_entry *entry)
 {
     return entry ? container_of(entry, struct buffer, entry) : NULL;
 }
 
-static bool is_named(const struct shelf_entry *key)
+static bool is_named(const struct registry_entry *key)
 {
     return key->name[0] != '\0';
 }
 
-int buffer_read_name(const msgpack_object *object, struct shelf_entry *key, struct error *err)
+int buffer_read_name(const msgpack_object *object, struct registry_entry *key, struct error *err)
 {
     struct text name;
     key->id = 0;
@@ -32,7 +32,7 @@ int buffer_read_name(const msgpack_object *object, struct shelf_entry *key, stru
     return unpack_refuse(err, "the buffer's name", object, "1 to 64 letters, digits, '_', '.' or '-'");
 }
 
-int buffer_read_key(const msgpack_object *object, struct shelf_entry *key, struct error *err)
+int buffer_read_key(const msgpack_object *object, struct registry_entry *key, struct error *err)
 {
     struct text name;
     key->name[0] = '\0';
@@ -49,7 +49,7 @@ void buffer_pack_key(const struct buffer *buffer, msgpack_packer *packer)
         pack_key_uint(packer, "buffer", buffer->entry.id);
 }
 
-static int refuse_missing(const struct shelf_entry *key, struct error *err)
+static int refuse_missing(const struct registry_entry *key, struct error *err)
 {
     if (is_named(key))
         return error_set(err, ERR_NOT_FOUND, "no buffer is named \"%s\"; `buffers` lists them", key->name);
@@ -57,7 +57,7 @@ static int refuse_missing(const struct shelf_entry *key, struct error *err)
                      key->id);
 }
 
-static struct buffer *latest_claim(struct session *session, const struct shelf_entry *key)
+static struct buffer *latest_claim(struct session *session, const struct registry_entry *key)
 {
     for (struct list *node = session->claims.prev; node != &session->claims; node = node->prev) {
         struct buffer *claim = container_of(node, struct buffer, entry.link);
@@ -69,7 +69,8 @@ static struct buffer *latest_claim(struct session *session, const struct shelf_e
 
 /* Withdraws the claims on a name, oldest first, up to and including `last` (or all). Their jobs still run,
  * but the name will not be theirs. */
-static void withdraw_claims(struct session *session, const struct shelf_entry *key, const struct buffer *last)
+static void withdraw_claims(struct session *session, const struct registry_entry *key,
+                            const struct buffer *last)
 {
     list_for_each_safe(struct buffer, claim, &session->claims, entry.link) {
         if (strcmp(claim->entry.name, key->name) == 0)
@@ -79,18 +80,19 @@ static void withdraw_claims(struct session *session, const struct shelf_entry *k
     }
 }
 
-static struct shelf *shelf_for(struct session *session, struct user *owner, const struct shelf_entry *key)
+static struct registry *registry_for(struct session *session, struct user *owner,
+                                     const struct registry_entry *key)
 {
     if (is_named(key))
         return owner ? &owner->named_buffers : NULL;
     return owner == session->user ? &session->buffers : NULL;
 }
 
-struct buffer *buffer_get(struct session *session, const struct shelf_entry *key, struct error *err)
+struct buffer *buffer_get(struct session *session, const struct registry_entry *key, struct error *err)
 {
     struct buffer *buffer = is_named(key) ? latest_claim(session, key) : NULL;
     if (!buffer)
-        buffer = buffer_of(shelf_find(shelf_for(session, session->user, key), key));
+        buffer = buffer_of(registry_find(registry_for(session, session->user, key), key));
     if (buffer)
         buffer->references++;
     else
@@ -127,7 +129,7 @@ void buffer_put(struct buffer *buffer)
     errand_start(&buffer->release, &buffer->engine->housekeeping, release_run, release_done);
 }
 
-struct buffer *buffer_begin(struct session *session, const struct shelf_entry *key,
+struct buffer *buffer_begin(struct session *session, const struct registry_entry *key,
                             const struct array_type *type, struct error *err)
 {
     if (quota_charge(session->user, RES_BUFFERS, 1, err))
@@ -164,8 +166,8 @@ int buffer_complete(struct buffer *buffer, struct session *session, void *memory
         withdraw_claims(session, &buffer->entry, buffer);
     }
 
-    struct shelf_entry *replaced;
-    if (!shelf_put(shelf_for(session, buffer->user, &buffer->entry), &buffer->entry, &replaced))
+    struct registry_entry *replaced;
+    if (!registry_put(registry_for(session, buffer->user, &buffer->entry), &buffer->entry, &replaced))
         return error_host_memory(err);
     buffer->references++;
     if (replaced)
@@ -179,33 +181,34 @@ void buffer_fail(struct buffer *buffer)
     list_remove(&buffer->entry.link);
 }
 
-static void unshelve(struct shelf *shelf, struct buffer *buffer)
+static void unregister(struct registry *registry, struct buffer *buffer)
 {
-    shelf_remove(shelf, &buffer->entry);
+    registry_remove(registry, &buffer->entry);
     buffer_put(buffer);
 }
 
-int buffer_free(struct session *session, struct user *owner, const struct shelf_entry *key, struct error *err)
+int buffer_free(struct session *session, struct user *owner, const struct registry_entry *key,
+                struct error *err)
 {
     bool claimed = owner == session->user && is_named(key) && latest_claim(session, key);
     if (claimed)
         withdraw_claims(session, key, NULL);
-    struct shelf *shelf = shelf_for(session, owner, key);
-    struct buffer *buffer = shelf ? buffer_of(shelf_find(shelf, key)) : NULL;
+    struct registry *registry = registry_for(session, owner, key);
+    struct buffer *buffer = registry ? buffer_of(registry_find(registry, key)) : NULL;
     if (buffer)
-        unshelve(shelf, buffer);
+        unregister(registry, buffer);
     return buffer || claimed ? 0 : refuse_missing(key, err);
 }
 
-void buffers_free_all(struct shelf *shelf)
+void buffers_free_all(struct registry *registry)
 {
-    list_for_each_safe(struct buffer, buffer, &shelf->entries, entry.link)
-        unshelve(shelf, buffer);
+    list_for_each_safe(struct buffer, buffer, &registry->entries, entry.link)
+        unregister(registry, buffer);
 }
 
-static void pack_shelf(const struct shelf *shelf, msgpack_packer *packer)
+static void pack_registry(const struct registry *registry, msgpack_packer *packer)
 {
-    list_for_each(struct buffer, buffer, &shelf->entries, entry.link) {
+    list_for_each(struct buffer, buffer, &registry->entries, entry.link) {
         msgpack_pack_map(packer, 4);
         buffer_pack_key(buffer, packer);
         pack_array_type(packer, &buffer->type);
@@ -218,7 +221,7 @@ void buffers_pack(struct session *session, struct user *owner, msgpack_packer *p
     bool own = owner == session->user;
     msgpack_pack_array(packer, (owner ? owner->named_buffers.count : 0) + (own ? session->buffers.count : 0));
     if (owner)
-        pack_shelf(&owner->named_buffers, packer);
+        pack_registry(&owner->named_buffers, packer);
     if (own)
-        pack_shelf(&session->buffers, packer);
+        pack_registry(&session->buffers, packer);
 }

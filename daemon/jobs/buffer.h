@@ -9,12 +9,12 @@
 enum buffer_state { BUFFER_MAKING, BUFFER_READY, BUFFER_FAILED };
 
 struct buffer {
-    /* On its owner's shelf. While it is being made, a named one is on its session's claims instead, until a
-     * later request replaces or frees the name. */
-    struct shelf_entry entry;
+    /* In its owner's registry. While it is being made, a named one is on its session's claims instead, until
+     * a later request replaces or frees the name. */
+    struct registry_entry entry;
     struct engine *engine;
     struct user *user;
-    unsigned references; /* one from the shelf, and one from each use by a job */
+    unsigned references; /* one from the registry, and one from each use by a job */
     enum buffer_state state;
     struct array_type type;
     void *memory;
@@ -23,17 +23,17 @@ struct buffer {
 };
 
 /* Reads an id or a name. */
-int buffer_read_key(const msgpack_object *object, struct shelf_entry *key, struct error *err);
-int buffer_read_name(const msgpack_object *object, struct shelf_entry *key, struct error *err);
+int buffer_read_key(const msgpack_object *object, struct registry_entry *key, struct error *err);
+int buffer_read_name(const msgpack_object *object, struct registry_entry *key, struct error *err);
 void buffer_pack_key(const struct buffer *buffer, msgpack_packer *packer);
 
 /* What the key means to this session now, which may be a buffer that one of its jobs is still making. The
  * caller gets a reference. */
-struct buffer *buffer_get(struct session *session, const struct shelf_entry *key, struct error *err);
+struct buffer *buffer_get(struct session *session, const struct registry_entry *key, struct error *err);
 void buffer_put(struct buffer *buffer);
 
 /* A buffer for a job to make, with one reference. An empty key gets an id. */
-struct buffer *buffer_begin(struct session *session, const struct shelf_entry *key,
+struct buffer *buffer_begin(struct session *session, const struct registry_entry *key,
                             const struct array_type *type, struct error *err);
 /* Takes over the job's memory and its charge, and gives the buffer to its owner. The memory is taken even on
  * failure. */
@@ -43,8 +43,8 @@ void buffer_fail(struct buffer *buffer);
 
 /* The `free` and `buffers` methods. `owner` is the session's user, or another, or NULL for one that holds
  * nothing. */
-int buffer_free(struct session *session, struct user *owner, const struct shelf_entry *key,
+int buffer_free(struct session *session, struct user *owner, const struct registry_entry *key,
                 struct error *err);
 void buffers_pack(struct session *session, struct user *owner, msgpack_packer *packer);
 
-void buffers_free_all(struct shelf *shelf);
+void buffers_free_all(struct registry *registry);

@@ -60,11 +60,11 @@ static int decode_steps(struct job *job, const msgpack_object *steps, struct err
 {
     struct work *work = &job->work;
     if (steps) {
-        if (recipe_plan(job->recipe, steps, &job->engine->device->target, err))
+        if (plan_make(job->plan, steps, &job->engine->device->target, err))
             return err->code;
-        work->steps = job->recipe->steps;
-        work->step_count = job->recipe->step_count;
-        job->request_bytes += job->recipe->bytes;
+        work->steps = job->plan->steps;
+        work->step_count = job->plan->step_count;
+        job->request_bytes += job->plan->bytes;
     }
     work->result = work->step_count > 0 ? work->steps[work->step_count - 1].result : job->input_types[0];
     return 0;
@@ -154,8 +154,8 @@ static int decode_submit(struct job *job, struct request *request, struct job_op
 
     int failed = decode_inputs(job, request, fields[IN], err);
     /* Even then, for the log. */
-    if (fields[STEPS] && !(job->recipe = recipe_get(&job->engine->recipes, fields[STEPS], job->input_types,
-                                                    job->work.input_count)))
+    if (fields[STEPS] &&
+        !(job->plan = plan_get(&job->engine->plans, fields[STEPS], job->input_types, job->work.input_count)))
         return error_host_memory(err);
     if (failed || decode_scheduling(job, fields[PRIORITY], fields[DEADLINE], options, err) ||
         decode_steps(job, fields[STEPS], err))

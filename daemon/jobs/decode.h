@@ -5,7 +5,7 @@
 
 /* What a request asks for that only a real job acts on. */
 struct job_options {
-    struct shelf_entry buffer_key; /* of the output; empty for a new id */
+    struct registry_entry buffer_key; /* of the output; empty for a new id */
     bool has_deadline;
     double deadline_ms;
 };

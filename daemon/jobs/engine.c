@@ -37,7 +37,7 @@ bool engine_is_quiet(struct engine *engine)
 void engine_stop(struct engine *engine)
 {
     scheduler_stop(&engine->scheduler);
-    recipe_book_clear(&engine->recipes);
+    plan_cache_clear(&engine->plans);
     counters_destroy(engine->counters);
     engine->device->ops->close(engine->device);
 }
@@ -77,6 +77,6 @@ static void trim_idle_memory(struct engine *engine)
 void engine_tick(struct engine *engine)
 {
     trim_idle_memory(engine);
-    recipe_book_clear(&engine->recipes); /* or its kernels could never be unloaded */
+    plan_cache_clear(&engine->plans); /* or its kernels could never be unloaded */
     users_sweep(&engine->users);
 }

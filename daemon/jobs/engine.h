@@ -1,7 +1,7 @@
 /* Everything that jobs share: the device, the users, the scheduler and the records. It knows no sockets. */
 #pragma once
 
-#include "daemon/jobs/recipe.h"
+#include "daemon/jobs/plan.h"
 #include "daemon/jobs/scheduler.h"
 
 enum { IDLE_MEMORY_S = 5 };
@@ -12,7 +12,7 @@ struct engine {
     struct device *device;
     struct users users;
     struct scheduler scheduler;
-    struct recipe_book recipes;
+    struct plan_cache plans;
     struct counters *counters;
     struct joblog *log;
 

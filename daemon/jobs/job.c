@@ -65,7 +65,7 @@ static void drop_buffers_and_regions(struct job *job)
 
 static void job_free(struct job *job)
 {
-    recipe_put(job->recipe);
+    plan_put(job->plan);
     for (size_t i = 0; i < MAX_INPUTS; i++)
         free(job->input_copies[i]);
     if (job->message)
@@ -102,15 +102,15 @@ static struct job_record job_record(const struct job *job)
         .input = work->input_count > 0 ? &job->input_types[0] : NULL,
         .bytes_in = started ? work->bytes_in : 0,
         .bytes_out = work->error.code ? 0 : work->bytes_out,
-        .stream = started ? (int)job->lane : -1,
+        .stream = started ? (int)job->stream : -1,
         .error = work->error.code ? &work->error : NULL,
         .times = {started ? work->started_ns - job->submitted_ns : total_ns, work->upload_ns, work->run_ns,
                   work->download_ns, total_ns},
     };
-    if (job->recipe) {
-        memcpy(record.ops, job->recipe->op_names, sizeof record.ops);
-        record.op_count = job->recipe->op_count;
-        record.steps = (struct text){job->recipe->packed, job->recipe->packed_bytes};
+    if (job->plan) {
+        memcpy(record.ops, job->plan->op_names, sizeof record.ops);
+        record.op_count = job->plan->op_count;
+        record.steps = (struct text){job->plan->packed, job->plan->packed_bytes};
     }
     return record;
 }
@@ -125,8 +125,8 @@ void job_finish(struct job *job)
         buffer_complete(job->output_buffer, session, work->kept, work->kept_bytes, &work->error);
     if (job->output_buffer && work->error.code)
         buffer_fail(job->output_buffer);
-    if (job->recipe && !work->error.code)
-        recipe_book_add(&engine->recipes, job->recipe);
+    if (job->plan && !work->error.code)
+        plan_cache_add(&engine->plans, job->plan);
 
     struct job_record record = job_record(job);
     list_remove(&job->session_link);

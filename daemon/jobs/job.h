@@ -37,7 +37,7 @@ struct job {
     /* What it holds. */
     struct buffer *input_buffers[MAX_INPUTS], *output_buffer;
     struct region *input_regions[MAX_INPUTS], *output_region;
-    struct recipe *recipe; /* NULL if the request has no steps */
+    struct plan *plan; /* NULL if the request has no steps */
     void *input_copies[MAX_INPUTS], *message;
     uint64_t request_bytes; /* charged for those and its steps */
     uv_timer_t *deadline;
@@ -45,7 +45,7 @@ struct job {
 
     /* Set by the scheduler. */
     uint64_t start_number;
-    unsigned lane;
+    unsigned stream;
 
     /* For the log. */
     uint64_t submitted_us, submitted_ns;
@@ -64,7 +64,7 @@ int job_plan(struct session *session, struct request *request, struct array_type
 void job_stop(struct job *job, const struct error *err);
 void jobs_stop_unstarted(struct session *session, const struct error *err);
 
-/* For the scheduler: the lane has left the outcome in the job's work. */
+/* For the scheduler: the stream has left the outcome in the job's work. */
 void job_finish(struct job *job);
 
 static inline enum job_class job_class(const struct job *job)

@@ -2,7 +2,7 @@
 
 #include "daemon/jobs/engine.h"
 
-/* The express lane holds two launches' worth of scalar jobs, or a few of any other kind. */
+/* The express stream holds two launches' worth of scalar jobs, or a few of any other kind. */
 enum { EXPRESS_CAPACITY = 2 * MAX_BATCH, EXPRESS_JOB_LOAD = 16, HOLD_RETRY_MS = 1 };
 
 static unsigned express_load(const struct job *job)
@@ -23,30 +23,31 @@ int scheduler_start(struct engine *engine, unsigned streams, struct error *err)
     uv_timer_init(engine->loop, &scheduler->retry);
     scheduler->retry.data = scheduler;
     for (unsigned i = 0; i <= streams; i++)
-        if (!(scheduler->lanes[i].lane = lane_start(engine->device, i == streams, &engine->mailbox, err)))
+        if (!(scheduler->streams[i].thread =
+                  stream_thread_start(engine->device, i == streams, &engine->mailbox, err)))
             return err->code;
     for (unsigned i = streams; i-- > 0;)
-        scheduler->idle_lanes[scheduler->idle_count++] = i;
+        scheduler->idle_streams[scheduler->idle_count++] = i;
     return 0;
 }
 
 void scheduler_stop(struct scheduler *scheduler)
 {
-    for (unsigned i = 0; i <= scheduler->stream_count && scheduler->lanes[i].lane; i++)
-        lane_stop(scheduler->lanes[i].lane);
+    for (unsigned i = 0; i <= scheduler->stream_count && scheduler->streams[i].thread; i++)
+        stream_thread_stop(scheduler->streams[i].thread);
 }
 
 void scheduler_enqueue(struct job *job)
 {
     struct scheduler *scheduler = &job->engine->scheduler;
     job->state = JOB_QUEUED;
-    turns_add(job, scheduler->clocks[job_class(job)]);
+    fair_queue_add(job, scheduler->clocks[job_class(job)]);
     scheduler_wake(scheduler);
 }
 
 void scheduler_withdraw(struct job *job)
 {
-    turns_remove(job);
+    fair_queue_remove(job);
     admission_forget(job);
     scheduler_wake(&job->engine->scheduler);
 }
@@ -61,9 +62,9 @@ static void job_returned(struct letter *letter)
     if (work->small)
         scheduler->express_load -= express_load(job);
     else
-        scheduler->idle_lanes[scheduler->idle_count++] = job->lane;
-    scheduler->lanes[job->lane].jobs++;
-    scheduler->lanes[job->lane].busy_ns += work->busy_ns;
+        scheduler->idle_streams[scheduler->idle_count++] = job->stream;
+    scheduler->streams[job->stream].jobs++;
+    scheduler->streams[job->stream].busy_ns += work->busy_ns;
     job->session->jobs_run++;
     job->session->busy_ns += work->busy_ns;
 
@@ -75,7 +76,7 @@ static void job_returned(struct letter *letter)
     job->session->promised_bytes -= job_reply_bytes(job);
     quota_refund(job->user, RES_REPLY_BYTES, job_reply_bytes(job));
     quota_refund(job->user, RES_MEMORY, job_memory(job));
-    turns_note_end(job, work->started_ns + work->busy_ns);
+    fair_queue_note_end(job, work->started_ns + work->busy_ns);
     scheduler_wake(scheduler);
 
     if (work->error.code == ERR_DEVICE_LOST)
@@ -90,9 +91,9 @@ static void start_job(struct job *job, struct list *express, uint64_t now_ns)
     struct scheduler *scheduler = &engine->scheduler;
     struct work *work = &job->work;
 
-    turns_remove(job);
+    fair_queue_remove(job);
     admission_forget(job);
-    turns_note_start(job, &scheduler->clocks[job_class(job)], now_ns);
+    fair_queue_note_start(job, &scheduler->clocks[job_class(job)], now_ns);
     quota_force(job->user, RES_MEMORY, job_memory(job));
     quota_force(job->user, RES_REPLY_BYTES, job_reply_bytes(job));
     engine_note_memory(engine);
@@ -107,7 +108,7 @@ static void start_job(struct job *job, struct list *express, uint64_t now_ns)
     job->start_number = scheduler->starts++;
     work->letter.deliver = job_returned;
     if (work->small) {
-        job->lane = scheduler->stream_count;
+        job->stream = scheduler->stream_count;
         scheduler->express_load += express_load(job);
         list_append(express, &work->letter.link);
         return;
@@ -115,8 +116,8 @@ static void start_job(struct job *job, struct list *express, uint64_t now_ns)
     struct list alone;
     list_init(&alone);
     list_append(&alone, &work->letter.link);
-    job->lane = scheduler->idle_lanes[--scheduler->idle_count];
-    lane_submit(scheduler->lanes[job->lane].lane, &alone);
+    job->stream = scheduler->idle_streams[--scheduler->idle_count];
+    stream_thread_submit(scheduler->streams[job->stream].thread, &alone);
 }
 
 static bool has_capacity(const struct scheduler *scheduler, enum job_class class)
@@ -149,7 +150,7 @@ static bool try_start(struct job *job, struct list *express, uint64_t now_ns)
     return verdict != ADMIT_LATER;
 }
 
-/* A job that room is kept for has had its turn already, and need not be at the head of any queue. */
+/* A job that room is kept for has been chosen already, and need not be at the head of any queue. */
 static void try_waiter(const struct memory_waiter *waiter, struct list *express, uint64_t now_ns)
 {
     struct job *job = waiter->job;
@@ -164,14 +165,14 @@ static void dispatch_class(struct engine *engine, enum job_class class, struct l
     struct scheduler *scheduler = &engine->scheduler;
     struct user *user;
     while (has_capacity(scheduler, class) &&
-           (user = turns_next_user(&engine->users, class, scheduler->round))) {
+           (user = fair_queue_next_user(&engine->users, class, scheduler->round))) {
         struct job *job = NULL;
-        if (class == CLASS_SMALL || !turns_must_hold_back(user, now_ns))
-            job = turns_next_job(user, class, may_start);
+        if (class == CLASS_SMALL || !fair_queue_must_hold_back(user, now_ns))
+            job = fair_queue_next_job(user, class, may_start);
         else if (!uv_is_active((uv_handle_t *)&scheduler->retry))
             uv_timer_start(&scheduler->retry, on_retry, HOLD_RETRY_MS, 0);
         if (!job || !try_start(job, express, now_ns))
-            user->turns[class].passed_round = scheduler->round;
+            user->queues[class].passed_round = scheduler->round;
     }
 }
 
@@ -191,7 +192,7 @@ void scheduler_dispatch(struct engine *engine)
         try_waiter(&user->memory_waiter, &express, now_ns);
     dispatch_class(engine, CLASS_SMALL, &express, now_ns);
     if (!list_empty(&express))
-        lane_submit(scheduler->lanes[scheduler->stream_count].lane, &express);
+        stream_thread_submit(scheduler->streams[scheduler->stream_count].thread, &express);
     dispatch_class(engine, CLASS_BIG, &express, now_ns);
 }
 
@@ -199,7 +200,7 @@ bool scheduler_is_stuck(const struct scheduler *scheduler)
 {
     uint64_t now_ns = clock_ns();
     for (unsigned i = 0; i <= scheduler->stream_count; i++)
-        if (lane_is_stuck(scheduler->lanes[i].lane, now_ns))
+        if (stream_thread_is_stuck(scheduler->streams[i].thread, now_ns))
             return true;
     return false;
 }

@@ -2,18 +2,18 @@
  * can a job still be overtaken or cancelled. */
 #pragma once
 
-#include "daemon/device/lane.h"
+#include "daemon/device/stream_thread.h"
 #include "daemon/jobs/job.h"
 
-struct lane_slot {
-    struct lane *lane;
+struct stream_slot {
+    struct stream_thread *thread;
     uint64_t jobs, busy_ns;
 };
 
 struct scheduler {
-    struct lane_slot lanes[MAX_STREAMS + 1]; /* the express lane is the last of them */
+    struct stream_slot streams[MAX_STREAMS + 1]; /* the express stream is the last of them */
     unsigned stream_count;
-    unsigned idle_lanes[MAX_STREAMS], idle_count; /* a stack: the last to finish may still be awake */
+    unsigned idle_streams[MAX_STREAMS], idle_count; /* a stack: the last to finish may still be awake */
     unsigned express_load;
     unsigned running_file_jobs;
 

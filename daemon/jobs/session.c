@@ -30,11 +30,11 @@ void session_open(struct session *session, struct engine *engine, struct user *u
     list_init(&session->waiting_jobs);
     list_init(&session->claims);
     list_init(&session->regions);
-    shelf_init(&session->buffers);
+    registry_init(&session->buffers);
     for (int class = 0; class < CLASS_COUNT; class ++) {
-        list_init(&session->turns[class].link);
+        list_init(&session->queues[class].link);
         for (int priority = 0; priority < PRIORITY_COUNT; priority++)
-            list_init(&session->turns[class].jobs[priority]);
+            list_init(&session->queues[class].jobs[priority]);
     }
     read_process_name(session);
     user->sessions++;

@@ -17,10 +17,10 @@ struct session {
     struct list waiting_jobs; /* for an input or a compile, oldest first */
     size_t job_count, running_count;
     bool reviewing; /* the waiting jobs */
-    struct session_turns turns[CLASS_COUNT];
+    struct session_queue queues[CLASS_COUNT];
 
-    struct shelf buffers; /* those with ids */
-    struct list claims;   /* named buffers that its jobs are making, oldest first */
+    struct registry buffers; /* those with ids */
+    struct list claims;      /* named buffers that its jobs are making, oldest first */
     struct list regions;
 
     uint64_t unsent_bytes;   /* of replies */

@@ -30,7 +30,7 @@ static int add_input(struct job *job)
 
 int source_add_buffer(struct job *job, const msgpack_object *key, struct error *err)
 {
-    struct shelf_entry entry;
+    struct registry_entry entry;
     struct buffer *buffer;
     if (buffer_read_key(key, &entry, err) || !(buffer = buffer_get(job->session, &entry, err)))
         return err->code;

@@ -61,13 +61,13 @@ struct user *users_get(struct users *users, uid_t uid)
     if (user || !(user = malloc(sizeof *user)))
         return user;
     *user = (struct user){.users = users, .uid = uid, .privileged = uid == 0 || uid == geteuid()};
-    shelf_init(&user->named_buffers);
+    registry_init(&user->named_buffers);
     errand_queue_init(&user->file_calls, users->mailbox, MAX_FILE_CALLS);
     errand_queue_init(&user->mappings, users->mailbox, MAX_MAPPINGS);
     errand_queue_init(&user->compiles, users->mailbox, MAX_COMPILES);
     errand_queue_init(&user->queries, users->mailbox, MAX_QUERIES);
     for (int class = 0; class < CLASS_COUNT; class ++)
-        list_init(&user->turns[class].sessions);
+        list_init(&user->queues[class].sessions);
     list_init(&user->deferred_regions);
     list_init(&user->ready_connections);
     list_init(&user->blocked_connections);

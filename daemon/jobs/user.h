@@ -4,8 +4,8 @@
 
 #include "daemon/base/errand.h"
 #include "daemon/jobs/admission.h"
-#include "daemon/jobs/shelf.h"
-#include "daemon/jobs/turns.h"
+#include "daemon/jobs/fair_queue.h"
+#include "daemon/jobs/registry.h"
 #include "daemon/settings.h"
 
 enum resource {
@@ -35,14 +35,14 @@ struct user {
     bool privileged;
     uint64_t used[RES_COUNT];
     size_t sessions;
-    struct shelf named_buffers;
+    struct registry named_buffers;
 
     struct errand_queue file_calls, mappings, compiles, queries;
 
     uint64_t unmapping_bytes;     /* detached, but still charged */
     struct list deferred_regions; /* that will fit once those are not */
 
-    struct user_turns turns[CLASS_COUNT];
+    struct user_queue queues[CLASS_COUNT];
     struct memory_waiter memory_waiter;
     unsigned running_file_jobs;
 

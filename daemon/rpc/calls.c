@@ -109,7 +109,7 @@ static int start_query(struct connection *connection, enum history_kind kind, co
         free(query);
         return err->code;
     }
-    query->log = connection->hub->engine->log;
+    query->log = connection->rpc->engine->log;
     connection->querying = true;
     call_begin(&query->call, connection, request);
     errand_start(&query->errand, &user->queries, query_run, query_done);

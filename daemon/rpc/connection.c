@@ -36,7 +36,7 @@ static void watch(struct connection *connection, int event, bool wanted)
 static void request_flush(struct connection *connection)
 {
     if (!list_linked(&connection->flush_link))
-        list_append(&connection->hub->unflushed, &connection->flush_link);
+        list_append(&connection->rpc->unflushed, &connection->flush_link);
 }
 
 static void on_poll(uv_poll_t *poll, int status, int events)
@@ -57,9 +57,9 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         list_append(&user_of(connection)->ready_connections, &connection->serve_link);
 }
 
-int connection_open(struct hub *hub, int fd, const struct ucred *peer, struct error *err)
+int connection_open(struct rpc *rpc, int fd, const struct ucred *peer, struct error *err)
 {
-    struct user *user = users_get(&hub->engine->users, peer->uid);
+    struct user *user = users_get(&rpc->engine->users, peer->uid);
     if (!user)
         return error_host_memory(err);
     if (quota_charge(user, RES_CONNECTIONS, 1, err))
@@ -69,21 +69,21 @@ int connection_open(struct hub *hub, int fd, const struct ucred *peer, struct er
         return err->code;
     }
     struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection || uv_poll_init(hub->engine->loop, &connection->poll, fd) != 0) {
+    if (!connection || uv_poll_init(rpc->engine->loop, &connection->poll, fd) != 0) {
         free(connection);
         quota_refund(user, RES_CONNECTIONS, 1);
         quota_refund(user, RES_DESCRIPTORS, 1);
         return error_host_memory(err);
     }
-    connection->hub = hub;
+    connection->rpc = rpc;
     connection->fd = fd;
     connection->poll.data = connection;
     list_init(&connection->serve_link);
     list_init(&connection->flush_link);
     list_init(&connection->large_link);
-    list_append(&hub->connections, &connection->link);
-    outbox_init(&connection->outbox, &hub->engine->housekeeping);
-    session_open(&connection->session, hub->engine, user, peer->pid);
+    list_append(&rpc->connections, &connection->link);
+    outbox_init(&connection->outbox, &rpc->engine->housekeeping);
+    session_open(&connection->session, rpc->engine, user, peer->pid);
     watch(connection, UV_READABLE, true);
     return 0;
 }
@@ -94,7 +94,7 @@ static void settle_charges(struct connection *connection)
     struct session *session = &connection->session;
     uint64_t large = connection->inbox.capacity > INBOX_BYTES ? connection->inbox.capacity : 0;
     if (large < connection->inbox_charge || connection->outbox.bytes < session->unsent_bytes) {
-        hub_unblock(session->user);
+        rpc_unblock(session->user);
         scheduler_wake(&session->engine->scheduler);
     }
     quota_refund(session->user, RES_REQUEST_BYTES, connection->inbox_charge);
@@ -105,7 +105,7 @@ static void settle_charges(struct connection *connection)
     if (large == 0)
         list_remove(&connection->large_link);
     else if (!list_linked(&connection->large_link))
-        list_append(&connection->hub->receiving_large, &connection->large_link);
+        list_append(&connection->rpc->receiving_large, &connection->large_link);
 }
 
 int connection_take_descriptor(struct connection *connection)
@@ -122,7 +122,7 @@ static void end_input(struct connection *connection)
     connection->input_ended = true;
     connection->message_since_ns = 0;
     list_remove(&connection->serve_link);
-    inbox_clear(&connection->inbox, &connection->hub->engine->housekeeping);
+    inbox_clear(&connection->inbox, &connection->rpc->engine->housekeeping);
     for (int fd; (fd = connection_take_descriptor(connection)) >= 0;)
         user_close_descriptor(user_of(connection), fd);
     settle_charges(connection);
@@ -149,7 +149,7 @@ void connection_close(struct connection *connection)
     end_input(connection);
     list_remove(&connection->flush_link);
     list_remove(&connection->link);
-    list_append(&connection->hub->closed, &connection->link);
+    list_append(&connection->rpc->closed, &connection->link);
 
     uv_close((uv_handle_t *)&connection->poll, on_poll_closed);
     /* Closing releases any descriptors still in the socket, which may take a while; this does not wait. */
@@ -157,7 +157,7 @@ void connection_close(struct connection *connection)
     if (!connection->sending)
         release_socket(connection);
     quota_refund(user_of(connection), RES_CONNECTIONS, 1);
-    connection->hub->used_ns = clock_ns();
+    connection->rpc->used_ns = clock_ns();
 }
 
 void connection_reap(struct connection *connection)
@@ -217,7 +217,7 @@ static bool may_grow_inbox(const struct connection *connection)
     if (quota_has_room(user, RES_REQUEST_BYTES, 0))
         return true;
     bool all_are_short = user->users->used[RES_REQUEST_BYTES] > user->users->limit[RES_REQUEST_BYTES];
-    list_for_each(struct connection, other, &connection->hub->receiving_large, large_link)
+    list_for_each(struct connection, other, &connection->rpc->receiving_large, large_link)
         if (all_are_short || user_of(other) == user)
             return other == connection;
     return false;
@@ -269,15 +269,15 @@ static enum progress receive(struct connection *connection)
 static enum progress serve_message(struct connection *connection, const struct message_head *head)
 {
     struct inbox *inbox = &connection->inbox;
-    struct hub *hub = connection->hub;
+    struct rpc *rpc = connection->rpc;
     struct request request = {.id = head->id};
     struct error err;
     msgpack_object message;
     const struct method *method = NULL;
 
     if (head->kind == MESSAGE_REQUEST) {
-        msgpack_zone_clear(&hub->zone);
-        if (msgpack_unpack(inbox->data + inbox->start, inbox->frame.size, NULL, &hub->zone, &message) !=
+        msgpack_zone_clear(&rpc->zone);
+        if (msgpack_unpack(inbox->data + inbox->start, inbox->frame.size, NULL, &rpc->zone, &message) !=
             MSGPACK_UNPACK_SUCCESS) {
             (void)error_host_memory(&err);
             return refuse_input(connection, &head->id, &err);
@@ -294,7 +294,7 @@ static enum progress serve_message(struct connection *connection, const struct m
     settle_charges(connection);
     if (head->kind == MESSAGE_REQUEST)
         method_call(connection, method, &message, &request);
-    inbox_consume(inbox, &request, &hub->engine->housekeeping);
+    inbox_consume(inbox, &request, &rpc->engine->housekeeping);
     connection->message_since_ns = 0;
     return PROGRESS_MADE;
 }
@@ -334,7 +334,7 @@ void connection_serve(struct connection *connection, uint64_t until_ns)
     } else {
         watch(connection, UV_READABLE, true);
         if (inbox_is_empty(&connection->inbox))
-            inbox_clear(&connection->inbox, &connection->hub->engine->housekeeping);
+            inbox_clear(&connection->inbox, &connection->rpc->engine->housekeeping);
         else if (connection->message_since_ns == 0)
             connection->message_since_ns = until_ns;
     }
@@ -342,7 +342,7 @@ void connection_serve(struct connection *connection, uint64_t until_ns)
 
 void connection_replied(struct connection *connection)
 {
-    hub_unblock(user_of(connection));
+    rpc_unblock(user_of(connection));
     if (connection->session.closed) {
         if (!connection->sending)
             outbox_clear(&connection->outbox);
@@ -390,7 +390,7 @@ void connection_flush(struct connection *connection, bool busy)
     if (busy) {
         connection->sending = true;
         connection->parcel.letter.deliver = parcel_returned;
-        couriers_take(&connection->hub->couriers, &connection->parcel);
+        couriers_take(&connection->rpc->couriers, &connection->parcel);
         return;
     }
     parcel_send(&connection->parcel);

@@ -1,19 +1,19 @@
 /* One client's socket: reading requests, within limits, and sending replies. Loop thread only. */
 #pragma once
 
-#include "daemon/rpc/hub.h"
 #include "daemon/rpc/inbox.h"
 #include "daemon/rpc/outbox.h"
+#include "daemon/rpc/rpc.h"
 
 enum { MAX_QUEUED_DESCRIPTORS = 64 };
 
 struct connection {
     struct session session;
-    struct hub *hub;
-    struct list link;       /* in the hub's connections, or its closed ones */
+    struct rpc *rpc;
+    struct list link;       /* in rpc's connections, or its closed ones */
     struct list serve_link; /* in its user's ready or blocked connections */
-    struct list flush_link; /* in the hub's connections with replies to send */
-    struct list large_link; /* in the hub's connections that are receiving a large message */
+    struct list flush_link; /* in rpc's connections with replies to send */
+    struct list large_link; /* in rpc's connections that are receiving a large message */
 
     uv_poll_t poll;
     int fd, events;
@@ -49,7 +49,7 @@ static inline size_t connection_pending(const struct connection *connection)
 }
 
 /* Takes `fd` only if it succeeds. */
-int connection_open(struct hub *hub, int fd, const struct ucred *peer, struct error *err);
+int connection_open(struct rpc *rpc, int fd, const struct ucred *peer, struct error *err);
 
 /* Cancels its jobs and drops its replies. It stays in memory until connection_reap. */
 void connection_close(struct connection *connection);

@@ -9,7 +9,7 @@ static void *courier_main(void *argument)
     pthread_setname_np(pthread_self(), "courier");
     struct list parcels;
     list_init(&parcels);
-    while (inlet_take(&courier->inlet, &parcels)) {
+    while (thread_queue_take(&courier->queue, &parcels)) {
         list_for_each(struct parcel, parcel, &parcels, letter.link)
             parcel_send(parcel);
         mailbox_post(courier->mailbox, &parcels);
@@ -20,7 +20,7 @@ static void *courier_main(void *argument)
 int couriers_start(struct couriers *couriers, struct mailbox *mailbox, struct error *err)
 {
     for (struct courier *courier = couriers->each; courier < couriers->each + COURIER_COUNT; courier++) {
-        inlet_init(&courier->inlet, workers_available() >= MIN_CORES_TO_SPIN);
+        thread_queue_init(&courier->queue, workers_available() >= MIN_CORES_TO_SPIN);
         courier->mailbox = mailbox;
         if (pthread_create(&courier->thread, NULL, courier_main, courier) != 0)
             return error_set(err, ERR_INTERNAL, "cannot start the threads that send replies");
@@ -31,7 +31,7 @@ int couriers_start(struct couriers *couriers, struct mailbox *mailbox, struct er
 void couriers_stop(struct couriers *couriers)
 {
     for (struct courier *courier = couriers->each; courier < couriers->each + COURIER_COUNT; courier++) {
-        inlet_close(&courier->inlet);
+        thread_queue_close(&courier->queue);
         pthread_join(courier->thread, NULL);
     }
 }
@@ -41,5 +41,5 @@ void couriers_take(struct couriers *couriers, struct parcel *parcel)
     struct list alone;
     list_init(&alone);
     list_append(&alone, &parcel->letter.link);
-    inlet_put(&couriers->each[couriers->next++ % COURIER_COUNT].inlet, &alone);
+    thread_queue_put(&couriers->each[couriers->next++ % COURIER_COUNT].queue, &alone);
 }

@@ -2,14 +2,14 @@
  * much as all the rest of a small job. */
 #pragma once
 
-#include "daemon/base/inlet.h"
+#include "daemon/base/thread_queue.h"
 #include "daemon/rpc/outbox.h"
 #include "protocol/error.h"
 
 enum { COURIER_COUNT = 2 };
 
 struct courier {
-    struct inlet inlet;
+    struct thread_queue queue;
     struct mailbox *mailbox;
     pthread_t thread;
 };

@@ -132,7 +132,7 @@ static void admit(struct listener *listener, int fd)
     else if (listener->own_user_only && peer.uid != geteuid())
         error_format(&err, ERR_DENIED, "this daemon serves uid %u alone; use your own, or the system's",
                      geteuid());
-    else if (connection_open(listener->hub, fd, &peer, &err) == 0)
+    else if (connection_open(listener->rpc, fd, &peer, &err) == 0)
         return;
     refuse(listener, fd, &err);
 }
@@ -176,11 +176,11 @@ static void on_client(uv_poll_t *poll, int status, int events)
     listener_accept(poll->data);
 }
 
-int listener_start(struct listener *listener, struct hub *hub, struct error *err)
+int listener_start(struct listener *listener, struct rpc *rpc, struct error *err)
 {
-    listener->hub = hub;
-    errand_queue_init(&listener->refusals, &hub->engine->mailbox, MAX_REFUSALS);
-    int status = uv_poll_init(hub->engine->loop, &listener->poll, listener->fd);
+    listener->rpc = rpc;
+    errand_queue_init(&listener->refusals, &rpc->engine->mailbox, MAX_REFUSALS);
+    int status = uv_poll_init(rpc->engine->loop, &listener->poll, listener->fd);
     listener->poll.data = listener;
     if (status == 0)
         status = uv_poll_start(&listener->poll, UV_READABLE, on_client);

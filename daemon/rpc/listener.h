@@ -1,7 +1,7 @@
 /* The listening socket. */
 #pragma once
 
-#include "daemon/rpc/hub.h"
+#include "daemon/rpc/rpc.h"
 #include "protocol/address.h"
 
 struct listener {
@@ -10,7 +10,7 @@ struct listener {
     struct sockaddr_un address;
     bool own_user_only;
 
-    struct hub *hub;
+    struct rpc *rpc;
     uv_poll_t poll;
     int spare_fd; /* given up for a moment to refuse a client when no descriptor is left */
     bool paused;
@@ -22,7 +22,7 @@ int listener_bind(struct listener *listener, const struct settings *settings, st
 /* The same with a socket that is listening already. */
 int listener_adopt(struct listener *listener, int fd, int lock_fd, struct error *err);
 
-int listener_start(struct listener *listener, struct hub *hub, struct error *err);
+int listener_start(struct listener *listener, struct rpc *rpc, struct error *err);
 /* Takes in the clients that are waiting. */
 void listener_accept(struct listener *listener);
 /* Call once a second. */

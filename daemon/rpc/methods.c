@@ -90,7 +90,7 @@ static int read_owner(struct connection *connection, const msgpack_object *uid, 
 static int call_free(struct connection *connection, struct request *request, struct error *err)
 {
     const msgpack_object *fields[2];
-    struct shelf_entry key;
+    struct registry_entry key;
     struct user *owner;
     if (read_params(request, (const char *const[]){"buffer", "uid", NULL}, fields, err) ||
         buffer_read_key(fields[0], &key, err) || read_owner(connection, fields[1], &owner, err) ||
@@ -161,7 +161,7 @@ static int call_status(struct connection *connection, struct request *request, s
 {
     if (read_no_params(request, err))
         return err->code;
-    status_pack(connection->hub, connection->session.user, reply_begin(connection, request->id));
+    status_pack(connection->rpc, connection->session.user, reply_begin(connection, request->id));
     connection_replied(connection);
     return 0;
 }
@@ -173,7 +173,7 @@ static int call_stop(struct connection *connection, struct request *request, str
     if (!connection->session.user->privileged)
         return error_set(err, ERR_DENIED, "uid %u may not stop the daemon; root or the daemon's user may",
                          connection->session.user->uid);
-    connection->hub->stop_requested = true;
+    connection->rpc->stop_requested = true;
     reply_empty(connection, request->id);
     return 0;
 }

@@ -39,11 +39,11 @@ static void pack_client(const struct session *session, msgpack_packer *packer)
     pack_key_uint(packer, "busy_us", session->busy_ns / NS_PER_US);
 }
 
-static void pack_clients(struct hub *hub, const struct user *viewer, msgpack_packer *packer)
+static void pack_clients(struct rpc *rpc, const struct user *viewer, msgpack_packer *packer)
 {
     size_t count = 0;
-    const struct session **sessions = malloc(hub->engine->users.used[RES_CONNECTIONS] * sizeof(void *));
-    list_for_each(struct connection, connection, &hub->connections, link)
+    const struct session **sessions = malloc(rpc->engine->users.used[RES_CONNECTIONS] * sizeof(void *));
+    list_for_each(struct connection, connection, &rpc->connections, link)
         if (sessions && may_see(viewer, connection->session.user))
             sessions[count++] = &connection->session;
     if (count > 1)
@@ -81,23 +81,23 @@ static void pack_streams(const struct scheduler *scheduler, msgpack_packer *pack
     pack_key_array(packer, "streams", scheduler->stream_count + 1);
     for (unsigned i = 0; i <= scheduler->stream_count; i++) {
         msgpack_pack_map(packer, 2);
-        pack_key_uint(packer, "jobs", scheduler->lanes[i].jobs);
-        pack_key_uint(packer, "busy_us", scheduler->lanes[i].busy_ns / NS_PER_US);
+        pack_key_uint(packer, "jobs", scheduler->streams[i].jobs);
+        pack_key_uint(packer, "busy_us", scheduler->streams[i].busy_ns / NS_PER_US);
     }
 }
 
-void status_pack(struct hub *hub, const struct user *viewer, msgpack_packer *packer)
+void status_pack(struct rpc *rpc, const struct user *viewer, msgpack_packer *packer)
 {
-    struct engine *engine = hub->engine;
+    struct engine *engine = rpc->engine;
     uint64_t running = engine->scheduler.running_count;
     msgpack_pack_map(packer, 14);
     pack_key_string(packer, "version", GPUJOB_VERSION);
     pack_key_uint(packer, "protocol", PROTOCOL_VERSION);
     pack_key_int(packer, "pid", getpid());
-    pack_key_uint(packer, "uptime_s", (clock_ns() - hub->started_ns) / NS_PER_S);
+    pack_key_uint(packer, "uptime_s", (clock_ns() - rpc->started_ns) / NS_PER_S);
     pack_key_string(packer, "backend", engine_backend(engine));
     pack_string(packer, "device");
-    gpu_monitor_pack_device(hub->monitor, engine->device->name, packer);
+    gpu_monitor_pack_device(rpc->monitor, engine->device->name, packer);
 
     pack_key_map(packer, "memory", 4);
     pack_key_uint(packer, "limit", engine->users.limit[RES_MEMORY]);
@@ -113,6 +113,6 @@ void status_pack(struct hub *hub, const struct user *viewer, msgpack_packer *pac
     pack_string(packer, "log");
     joblog_pack_status(engine->log, packer);
     pack_key_uint(packer, "connections", engine->users.used[RES_CONNECTIONS]);
-    pack_clients(hub, viewer, packer);
+    pack_clients(rpc, viewer, packer);
     pack_users(&engine->users, viewer, packer);
 }

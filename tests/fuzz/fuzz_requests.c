@@ -7,7 +7,7 @@
 
 static uv_loop_t loop;
 static struct engine engine;
-static struct hub hub;
+static struct rpc rpc;
 
 static void start_daemon(void)
 {
@@ -21,7 +21,7 @@ static void start_daemon(void)
     struct error err;
     struct device *device = cpu_device_open(&err);
     if (!device || uv_loop_init(&loop) || engine_start(&engine, &loop, device, &settings, &err) ||
-        hub_start(&hub, &engine, &err))
+        rpc_start(&rpc, &engine, &err))
         abort();
     users_set_limits(&engine.users, &settings, device->memory_bytes, 100);
 }
@@ -32,12 +32,12 @@ static bool turn(int client)
     char replies[4096];
     uv_run(&loop, UV_RUN_NOWAIT);
     mailbox_deliver(&engine.mailbox);
-    hub_serve(&hub);
+    rpc_serve(&rpc);
     scheduler_dispatch(&engine);
-    hub_flush(&hub);
+    rpc_flush(&rpc);
     while (recv(client, replies, sizeof replies, 0) > 0)
         continue;
-    return !list_empty(&hub.connections);
+    return !list_empty(&rpc.connections);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int ends[2];
     struct error err;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) != 0 ||
-        connection_open(&hub, ends[1], &(struct ucred){.uid = geteuid()}, &err))
+        connection_open(&rpc, ends[1], &(struct ucred){.uid = geteuid()}, &err))
         abort();
 
     for (size_t at = 1; at < size && turn(ends[0]);) {

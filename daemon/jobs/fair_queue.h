@@ -6,17 +6,17 @@
 
 #include <stdint.h>
 
-/* Small jobs have a stream of their own, and so their own turns. */
+/* Small jobs have a stream of their own, and so their own queues. */
 enum job_class { CLASS_SMALL, CLASS_BIG, CLASS_COUNT };
 enum priority { PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH, PRIORITY_COUNT };
 
-struct session_turns {
+struct session_queue {
     struct list link; /* in its user's sessions, while it has queued jobs */
     struct list jobs[PRIORITY_COUNT];
     double usage;
 };
 
-struct user_turns {
+struct user_queue {
     struct list sessions;
     size_t session_count;
     double usage;
@@ -32,17 +32,18 @@ struct user;
 struct users;
 
 /* `clock` is the usage of the user that went last in the job's class. */
-void turns_add(struct job *job, double clock);
-void turns_remove(struct job *job);
-void turns_note_start(struct job *job, double *clock, uint64_t now_ns);
-void turns_note_end(struct job *job, uint64_t now_ns);
+void fair_queue_add(struct job *job, double clock);
+void fair_queue_remove(struct job *job);
+void fair_queue_note_start(struct job *job, double *clock, uint64_t now_ns);
+void fair_queue_note_end(struct job *job, uint64_t now_ns);
 
 /* The least charged user that has queued jobs and was not passed over in this round, or NULL. */
-struct user *turns_next_user(struct users *users, enum job_class class, uint64_t round);
+struct user *fair_queue_next_user(struct users *users, enum job_class class, uint64_t round);
 
 /* The user's best job among those that `may_start`, or NULL. */
-struct job *turns_next_job(struct user *user, enum job_class class, bool (*may_start)(const struct job *));
+struct job *fair_queue_next_job(struct user *user, enum job_class class,
+                                bool (*may_start)(const struct job *));
 
 /* Whether the user should leave streams idle for now. Without this, one who waits for each big job would lose
  * all the other streams to one who queues many. It can end with time alone. */
-bool turns_must_hold_back(const struct user *user, uint64_t now_ns);
+bool fair_queue_must_hold_back(const struct user *user, uint64_t now_ns);

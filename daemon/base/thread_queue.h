@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct inlet {
+struct thread_queue {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct list items;
@@ -14,11 +14,11 @@ struct inlet {
     bool closed, may_spin;
 };
 
-void inlet_init(struct inlet *inlet, bool may_spin);
+void thread_queue_init(struct thread_queue *queue, bool may_spin);
 
 /* Takes a whole list. Never blocks. */
-void inlet_put(struct inlet *inlet, struct list *items);
-void inlet_close(struct inlet *inlet);
+void thread_queue_put(struct thread_queue *queue, struct list *items);
+void thread_queue_close(struct thread_queue *queue);
 
 /* Waits for items, and moves them all to `items`. False once it is closed and empty. */
-bool inlet_take(struct inlet *inlet, struct list *items);
+bool thread_queue_take(struct thread_queue *queue, struct list *items);

@@ -1,10 +1,10 @@
-/* All the connections, served in turns. Loop thread only. */
+/* All the connections, each served in its share of the loop's time. Loop thread only. */
 #pragma once
 
 #include "daemon/jobs/engine.h"
 #include "daemon/rpc/couriers.h"
 
-struct hub {
+struct rpc {
     struct engine *engine;
     struct list connections;
     struct list closed;          /* but still referred to */
@@ -19,26 +19,26 @@ struct hub {
     bool stop_requested;
 };
 
-int hub_start(struct hub *hub, struct engine *engine, struct error *err);
+int rpc_start(struct rpc *rpc, struct engine *engine, struct error *err);
 /* Once the engine is quiet. */
-void hub_stop(struct hub *hub);
+void rpc_stop(struct rpc *rpc);
 
 /* Gives each user's requests an equal slice of time. Returns whether there were any. */
-bool hub_serve(struct hub *hub);
-void hub_flush(struct hub *hub);
+bool rpc_serve(struct rpc *rpc);
+void rpc_flush(struct rpc *rpc);
 /* Whether another turn has work to do without any new event. */
-bool hub_is_busy(const struct hub *hub);
+bool rpc_is_busy(const struct rpc *rpc);
 
 /* Lets the user's blocked connections try again. */
-static inline void hub_unblock(struct user *user)
+static inline void rpc_unblock(struct user *user)
 {
     list_splice(&user->ready_connections, &user->blocked_connections);
 }
 
 /* Call once a second. */
-void hub_tick(struct hub *hub);
+void rpc_tick(struct rpc *rpc);
 
 /* Fails every job that has not started, with the engine's refusal. */
-void hub_refuse_jobs(struct hub *hub);
-bool hub_owes_replies(const struct hub *hub);
-void hub_close_all(struct hub *hub);
+void rpc_refuse_jobs(struct rpc *rpc);
+bool rpc_owes_replies(const struct rpc *rpc);
+void rpc_close_all(struct rpc *rpc);

@@ -1,4 +1,4 @@
-#include "daemon/rpc/hub.h"
+#include "daemon/rpc/rpc.h"
 
 #include "daemon/metrics/gpu_monitor.h"
 #include "daemon/rpc/connection.h"
@@ -8,32 +8,32 @@
 #define SLICE_NS (30 * NS_PER_US)
 #define OVERRUN_NS (500 * NS_PER_US)
 
-int hub_start(struct hub *hub, struct engine *engine, struct error *err)
+int rpc_start(struct rpc *rpc, struct engine *engine, struct error *err)
 {
-    *hub = (struct hub){.engine = engine, .started_ns = clock_ns(), .used_ns = clock_ns()};
-    list_init(&hub->connections);
-    list_init(&hub->closed);
-    list_init(&hub->unflushed);
-    list_init(&hub->receiving_large);
-    if (!msgpack_zone_init(&hub->zone, MSGPACK_ZONE_CHUNK_SIZE))
+    *rpc = (struct rpc){.engine = engine, .started_ns = clock_ns(), .used_ns = clock_ns()};
+    list_init(&rpc->connections);
+    list_init(&rpc->closed);
+    list_init(&rpc->unflushed);
+    list_init(&rpc->receiving_large);
+    if (!msgpack_zone_init(&rpc->zone, MSGPACK_ZONE_CHUNK_SIZE))
         return error_host_memory(err);
     if (engine->device->pci_bus_id[0])
-        hub->monitor = gpu_monitor_start(engine->device->pci_bus_id);
+        rpc->monitor = gpu_monitor_start(engine->device->pci_bus_id);
     engine->answer = reply_job;
-    return couriers_start(&hub->couriers, &engine->mailbox, err);
+    return couriers_start(&rpc->couriers, &engine->mailbox, err);
 }
 
-void hub_stop(struct hub *hub)
+void rpc_stop(struct rpc *rpc)
 {
-    couriers_stop(&hub->couriers);
-    gpu_monitor_stop(hub->monitor);
-    msgpack_zone_destroy(&hub->zone);
+    couriers_stop(&rpc->couriers);
+    gpu_monitor_stop(rpc->monitor);
+    msgpack_zone_destroy(&rpc->zone);
 }
 
-bool hub_serve(struct hub *hub)
+bool rpc_serve(struct rpc *rpc)
 {
     bool served = false;
-    list_for_each(struct user, user, &hub->engine->users.all, link) {
+    list_for_each(struct user, user, &rpc->engine->users.all, link) {
         if (list_empty(&user->ready_connections))
             continue;
         served = true;
@@ -51,53 +51,53 @@ bool hub_serve(struct hub *hub)
     return served;
 }
 
-void hub_flush(struct hub *hub)
+void rpc_flush(struct rpc *rpc)
 {
     /* A connection with more to send joins the list again, for the next turn. */
     struct list due;
     list_init(&due);
-    list_splice(&due, &hub->unflushed);
+    list_splice(&due, &rpc->unflushed);
     for (struct connection *connection; (connection = list_pop(&due, struct connection, flush_link));)
-        connection_flush(connection, !list_empty(&due) || hub->engine->scheduler.express_load > 0);
-    list_for_each_safe(struct connection, connection, &hub->closed, link)
+        connection_flush(connection, !list_empty(&due) || rpc->engine->scheduler.express_load > 0);
+    list_for_each_safe(struct connection, connection, &rpc->closed, link)
         connection_reap(connection);
 }
 
-bool hub_is_busy(const struct hub *hub)
+bool rpc_is_busy(const struct rpc *rpc)
 {
-    list_for_each(struct user, user, &hub->engine->users.all, link)
+    list_for_each(struct user, user, &rpc->engine->users.all, link)
         if (!list_empty(&user->ready_connections))
             return true;
-    return !list_empty(&hub->unflushed);
+    return !list_empty(&rpc->unflushed);
 }
 
-void hub_tick(struct hub *hub)
+void rpc_tick(struct rpc *rpc)
 {
     uint64_t now_ns = clock_ns();
-    list_for_each_safe(struct connection, connection, &hub->connections, link)
+    list_for_each_safe(struct connection, connection, &rpc->connections, link)
         connection_check_stall(connection, now_ns);
     /* What one user gives back wakes only that user's connections, so those held up by a shared limit get
      * their chance here. */
-    list_for_each(struct user, user, &hub->engine->users.all, link)
-        hub_unblock(user);
+    list_for_each(struct user, user, &rpc->engine->users.all, link)
+        rpc_unblock(user);
 }
 
-void hub_refuse_jobs(struct hub *hub)
+void rpc_refuse_jobs(struct rpc *rpc)
 {
-    list_for_each(struct connection, connection, &hub->connections, link)
-        jobs_stop_unstarted(&connection->session, &hub->engine->refusal);
+    list_for_each(struct connection, connection, &rpc->connections, link)
+        jobs_stop_unstarted(&connection->session, &rpc->engine->refusal);
 }
 
-bool hub_owes_replies(const struct hub *hub)
+bool rpc_owes_replies(const struct rpc *rpc)
 {
-    list_for_each(struct connection, connection, &hub->connections, link)
+    list_for_each(struct connection, connection, &rpc->connections, link)
         if (connection_owes_replies(connection))
             return true;
     return false;
 }
 
-void hub_close_all(struct hub *hub)
+void rpc_close_all(struct rpc *rpc)
 {
-    list_for_each_safe(struct connection, connection, &hub->connections, link)
+    list_for_each_safe(struct connection, connection, &rpc->connections, link)
         connection_close(connection);
 }

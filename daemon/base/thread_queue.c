@@ -1,0 +1,42 @@
+#include "daemon/base/thread_queue.h"
+
+#include "daemon/base/basics.h"
+
+void thread_queue_init(struct thread_queue *queue, bool may_spin)
+{
+    *queue =
+        (struct thread_queue){.lock = BRIEF_MUTEX, .changed = PTHREAD_COND_INITIALIZER, .may_spin = may_spin};
+    list_init(&queue->items);
+}
+
+void thread_queue_put(struct thread_queue *queue, struct list *items)
+{
+    pthread_mutex_lock(&queue->lock);
+    list_splice(&queue->items, items);
+    queue->filled = true;
+    pthread_mutex_unlock(&queue->lock);
+    pthread_cond_signal(&queue->changed);
+}
+
+void thread_queue_close(struct thread_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    queue->closed = true;
+    pthread_mutex_unlock(&queue->lock);
+    pthread_cond_signal(&queue->changed);
+}
+
+bool thread_queue_take(struct thread_queue *queue, struct list *items)
+{
+    if (queue->may_spin)
+        for (uint64_t until = clock_ns() + SPIN_NS; !queue->filled && clock_ns() < until;)
+            spin_pause();
+
+    pthread_mutex_lock(&queue->lock);
+    while (!queue->filled && !queue->closed)
+        pthread_cond_wait(&queue->changed, &queue->lock);
+    list_splice(items, &queue->items);
+    queue->filled = false;
+    pthread_mutex_unlock(&queue->lock);
+    return !list_empty(items);
+}
