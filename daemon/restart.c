@@ -15,15 +15,21 @@
 
 enum { MAX_PAUSE_DOUBLINGS = 5 };
 
+/* The variable holds the struct in hex. /proc/self/exe is the same program even after an upgrade. */
+enum { HANDOVER_DIGITS = 2 * sizeof(struct restart) };
+
 bool restart_resume(struct restart *restart)
 {
-    char *text = getenv(HANDOVER_VARIABLE);
-    if (!text || strtol(text, &text, 10) != getpid())
+    const char *text = getenv(HANDOVER_VARIABLE);
+    struct restart handed;
+    if (!text || strlen(text) != HANDOVER_DIGITS)
         return false;
-    restart->listen_fd = (int)strtol(text, &text, 10);
-    restart->lock_fd = (int)strtol(text, &text, 10);
-    restart->backend = (enum backend_choice)strtol(text, &text, 10);
-    restart->faults = (unsigned)strtol(text, &text, 10);
+    for (size_t i = 0; i < sizeof handed; i++)
+        ((unsigned char *)&handed)[i] =
+            (unsigned char)strtol((char[]){text[2 * i], text[2 * i + 1], 0}, NULL, 16);
+    if (handed.pid != getpid())
+        return false;
+    *restart = handed;
     prctl(PR_SET_NAME, "gpujobd"); /* not "exe" */
 
     unsigned pause_s = restart->faults < 2 ? 0 : 1U << MIN(restart->faults - 2, MAX_PAUSE_DOUBLINGS);
@@ -43,17 +49,18 @@ static void keep_only_socket(const struct restart *restart)
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         int fd = atoi(entry->d_name);
         if (fd > STDERR_FILENO)
-            fcntl(fd, F_SETFD, fd == restart->listen_fd || fd == restart->lock_fd ? 0 : FD_CLOEXEC);
+            fcntl(fd, F_SETFD, fd == restart->listen_fd || fd == restart->socket.lock_fd ? 0 : FD_CLOEXEC);
     }
     if (folder)
         closedir(folder);
 }
 
-void restart_execute(const struct restart *restart, char *const *argv)
+void restart_execute(struct restart *restart, char *const *argv)
 {
-    char text[80];
-    snprintf(text, sizeof text, "%d %d %d %d %u", getpid(), restart->listen_fd, restart->lock_fd,
-             (int)restart->backend, restart->faults);
+    char text[HANDOVER_DIGITS + 1];
+    restart->pid = getpid();
+    for (size_t i = 0; i < sizeof *restart; i++)
+        snprintf(text + 2 * i, 3, "%02x", ((const unsigned char *)restart)[i]);
     setenv(HANDOVER_VARIABLE, text, 1);
     keep_only_socket(restart);
     execv("/proc/self/exe", argv);

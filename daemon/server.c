@@ -31,7 +31,7 @@ struct server {
     struct engine engine;
     struct rpc rpc;
     struct listener *listener;
-    struct settings settings;
+    struct settings *settings;
     int argc;
     char **argv;
     uint64_t descriptors; /* for clients */
@@ -137,14 +137,18 @@ static void on_tick(uv_timer_t *tick)
     rpc_tick(&server->rpc);
     engine_tick(&server->engine);
 
+    if (server->listener->replaced && server->engine.users.used[RES_CONNECTIONS] == 0) {
+        log_line("another daemon now listens on %s; exiting", server->listener->file.address.sun_path);
+        server->rpc.stop_requested = true;
+    }
     if (!is_unused(server))
         server->rpc.used_ns = clock_ns();
-    if (server->settings.idle_exit_s == 0 ||
-        clock_ns() - server->rpc.used_ns < server->settings.idle_exit_s * NS_PER_S)
+    if (server->settings->idle_exit_s == 0 ||
+        clock_ns() - server->rpc.used_ns < server->settings->idle_exit_s * NS_PER_S)
         return;
     listener_accept(server->listener);
     if (is_unused(server)) {
-        log_line("unused for %u s; exiting", server->settings.idle_exit_s);
+        log_line("unused for %u s; exiting", server->settings->idle_exit_s);
         server->rpc.stop_requested = true;
     }
 }
@@ -159,8 +163,8 @@ static void on_watchdog(uv_timer_t *watchdog)
 static void apply_limits(struct server *server)
 {
     struct engine *engine = &server->engine;
-    users_set_limits(&engine->users, &server->settings, engine->device->memory_bytes, server->descriptors);
-    joblog_set_limit(engine->log, server->settings.history_limit);
+    users_set_limits(&engine->users, server->settings, engine->device->memory_bytes, server->descriptors);
+    joblog_set_limit(engine->log, server->settings->history_limit);
     scheduler_wake(&engine->scheduler);
 }
 
@@ -175,7 +179,7 @@ static void reload(struct server *server)
     if (settings_load(&settings, &command, server->argc, server->argv, &err)) {
         log_line("not reloaded: %s", err.message);
     } else {
-        server->settings = settings;
+        settings_take_limits(server->settings, &settings);
         apply_limits(server);
         log_line("reloaded the limits");
     }
@@ -193,14 +197,10 @@ static void on_signal(uv_signal_t *handle, int number)
     }
 }
 
-/* Takes all the descriptors that the system allows, and returns how many are left for clients. */
-static uint64_t claim_descriptors(void)
+static uint64_t count_descriptors_for_clients(void)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
-        limit.rlim_cur = limit.rlim_max;
-
     uint64_t taken = RESERVED_DESCRIPTORS;
     DIR *folder = opendir("/proc/self/fd");
     while (folder && readdir(folder))
@@ -208,6 +208,14 @@ static uint64_t claim_descriptors(void)
     if (folder)
         closedir(folder);
     return limit.rlim_cur > taken + 2 ? limit.rlim_cur - taken : 2;
+}
+
+void server_defer_reloads(void)
+{
+    sigset_t hangup;
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    pthread_sigmask(SIG_SETMASK, &hangup, NULL);
 }
 
 static void start_handles(struct server *server)
@@ -218,6 +226,10 @@ static void start_handles(struct server *server)
         uv_signal_init(loop, &server->signals[i]);
         uv_signal_start(&server->signals[i], on_signal, signals[i]);
     }
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+
     uv_idle_init(loop, &server->spin);
     uv_prepare_init(loop, &server->turn);
     uv_prepare_start(&server->turn, on_turn);
@@ -228,12 +240,12 @@ static void start_handles(struct server *server)
         uv_timer_start(&server->watchdog, on_watchdog, 0, systemd_watchdog_ms());
 }
 
-enum server_end server_run(struct listener *listener, struct device *device, const struct settings *settings,
+enum server_end server_run(struct listener *listener, struct device *device, struct settings *settings,
                            int argc, char **argv)
 {
     static struct server server; /* outlives this call, for threads that are stuck */
     struct error err = {ERR_INTERNAL, "cannot create the event loop"};
-    server = (struct server){.listener = listener, .settings = *settings, .argc = argc, .argv = argv};
+    server = (struct server){.listener = listener, .settings = settings, .argc = argc, .argv = argv};
     server.may_spin = workers_available() >= MIN_CORES_TO_SPIN;
     if (uv_loop_init(&server.loop) != 0 ||
         engine_start(&server.engine, &server.loop, device, settings, &err) ||
@@ -243,14 +255,15 @@ enum server_end server_run(struct listener *listener, struct device *device, con
     }
     server.loop.data = &server;
     start_handles(&server);
-    server.descriptors = claim_descriptors();
+    server.descriptors = count_descriptors_for_clients();
     apply_limits(&server);
 
-    log_line("listening on %s; back end %s (%s), %u streams, memory limit %" PRIu64 " MiB",
-             listener->address.sun_path, engine_backend(&server.engine), device->name, settings->streams,
-             server.engine.users.limit[RES_MEMORY] / MIB);
+    log_line("listening on %s; back end %s (%s), %u streams, memory limit %" PRIu64 " MiB; job log %s",
+             listener->file.address.sun_path, engine_backend(&server.engine), device->name, settings->streams,
+             server.engine.users.limit[RES_MEMORY] / MIB, settings->db);
     systemd_notify("READY=1");
     uv_run(&server.loop, UV_RUN_DEFAULT);
+    server_defer_reloads();
 
     bool lost = device_is_lost(&server), quiet = engine_is_quiet(&server.engine);
     enum server_end end = lost && !server.rpc.stop_requested ? SERVER_LOST_DEVICE : SERVER_STOPPED;

@@ -290,9 +290,20 @@ int settings_load(struct settings *settings, enum command *command, int argc, ch
         if (flags.values[i] && apply(settings, &table[i], flags.values[i], err))
             return err->code;
 
-    if (!settings->db[0] && !xdg_path(settings->db, "XDG_STATE_HOME", ".local/state", "gpujobd/jobs.db"))
+    settings->db_is_default = !settings->db[0];
+    if (settings->db_is_default &&
+        !xdg_path(settings->db, "XDG_STATE_HOME", ".local/state", "gpujobd/jobs.db"))
         return error_set(err, ERR_BAD_REQUEST, "there is no home folder to keep the job log in; set db");
     return 0;
+}
+
+void settings_take_limits(struct settings *settings, const struct settings *from)
+{
+    settings->memory_limit = from->memory_limit;
+    settings->user_memory_limit = from->user_memory_limit;
+    settings->history_limit = from->history_limit;
+    settings->max_clients = from->max_clients;
+    settings->idle_exit_s = from->idle_exit_s;
 }
 
 void settings_print_help(void)

@@ -25,6 +25,7 @@ struct settings {
     unsigned streams;
     struct size_setting memory_limit, user_memory_limit;
     char db[PATH_MAX];
+    bool db_is_default; /* then only its folder is settled */
     uint64_t history_limit;
     unsigned max_clients;
     unsigned idle_exit_s;
@@ -37,6 +38,9 @@ enum command { COMMAND_SERVE, COMMAND_CHECK, COMMAND_HELP, COMMAND_VERSION };
  * the file names the line. */
 int settings_load(struct settings *settings, enum command *command, int argc, char *const *argv,
                   struct error *err);
+
+/* Copies the settings that a running daemon can change. */
+void settings_take_limits(struct settings *settings, const struct settings *from);
 
 void settings_print_help(void);
 

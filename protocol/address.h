@@ -15,6 +15,10 @@ int address_from_path(struct sockaddr_un *address, const char *path, struct erro
 /* $XDG_RUNTIME_DIR/gpujobd/gpujobd.sock, or gpujobd-UID/gpujobd.sock under $TMPDIR or /tmp. */
 int address_of_user(struct sockaddr_un *address, struct error *err);
 
+/* Where the user's daemon for the GPUs that this process sees is: gpus-HASH.sock in the same folder if
+ * CUDA_VISIBLE_DEVICES or Slurm chooses them, and otherwise address_of_user. */
+int address_of_visible_gpus(struct sockaddr_un *address, struct error *err);
+
 /* Checks that the socket's folder is a real folder of this user's that no one else can write to (else
  * denied). A missing one is made if `create`, and is not_found otherwise. */
 int address_check_private(const struct sockaddr_un *address, bool create, struct error *err);

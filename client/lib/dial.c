@@ -26,7 +26,8 @@ int gj_target_find(struct target *target, const char *path, bool may_start, stru
         path = SYSTEM_SOCKET_PATH;
     target->per_user = !path;
     target->may_start = !path && may_start;
-    return path ? address_from_path(&target->address, path, err) : address_of_user(&target->address, err);
+    return path ? address_from_path(&target->address, path, err)
+                : address_of_visible_gpus(&target->address, err);
 }
 
 /* Waits while the listener's backlog is full. Returns 0 or an errno. */
@@ -75,6 +76,10 @@ static int connect_once(const struct target *target, uint64_t deadline, int *fd,
                          path);
     else if (reason == EAGAIN)
         code = error_set(err, ERR_TIMEOUT, "the daemon at %s did not accept the connection in time", path);
+    else if (reason == ECONNREFUSED && strcmp(path, SYSTEM_SOCKET_PATH) == 0)
+        code = error_set(
+            err, ERR_NO_DAEMON,
+            "no daemon answers at %s: the system's service is down; see `systemctl status gpujobd`", path);
     else if (reason)
         code = error_set(err, ERR_NO_DAEMON, "no daemon answers at %s: %s", path, strerror(reason));
     else if (target->per_user)

@@ -1,9 +1,11 @@
 /* Small things that every part of the daemon uses. */
 #pragma once
 
+#include "daemon/base/inherited.h"
 #include "protocol/clock.h"
 #include "protocol/error.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/param.h> /* MIN and MAX */
@@ -14,7 +16,8 @@
 
 #define log_line(format, ...) fprintf(stderr, "gpujobd: " format "\n", ##__VA_ARGS__)
 
-#define error_host_memory(err) error_set(err, ERR_NO_MEMORY, "the daemon is out of host memory")
+#define error_host_memory(err)                                                                               \
+    error_set(err, ERR_NO_MEMORY, "the daemon is out of host memory%s", inherited_blame(ENOMEM))
 
 /* How long a thread that has just had work polls for more before it sleeps. Waking costs tens of
  * microseconds, which is more than a small job. */

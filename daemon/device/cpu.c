@@ -74,7 +74,8 @@ static int cpu_allocate(struct stream *stream, uint64_t bytes, void **memory, st
     else if ((*memory = aligned_alloc(DEVICE_ALIGNMENT, bytes)))
         stream->device->reserved_bytes += bytes;
     if (!*memory)
-        return error_set(err, ERR_NO_MEMORY, "the system refused %" PRIu64 " bytes of memory", bytes);
+        return error_set(err, ERR_NO_MEMORY, "the system refused %" PRIu64 " bytes of memory%s", bytes,
+                         inherited_blame(ENOMEM));
     return 0;
 }
 

@@ -19,7 +19,8 @@ struct device {
     const struct device_ops *ops;
     struct target target;
     char name[256];
-    char pci_bus_id[32]; /* empty for the CPU */
+    char pci_bus_id[32];                 /* empty for the CPU */
+    char gpu_unused[ERROR_MESSAGE_SIZE]; /* why this is the CPU, on a machine with a GPU; otherwise empty */
     uint64_t memory_bytes;
     uint64_t express_cost; /* the most that a small job's steps may cost */
     uint64_t copy_cost;    /* of a byte to or from the host, in the units of step.cost */

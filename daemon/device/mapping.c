@@ -55,7 +55,7 @@ char *mapping_open(struct device *device, int fd, uint64_t size, bool writable, 
     if (memory == MAP_FAILED && errno == EPERM && !writable)
         memory = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (memory == MAP_FAILED) {
-        error_format(err, ERR_IO, "cannot map the region: %s", strerror(errno));
+        error_format(err, ERR_IO, "cannot map the region: %s%s", strerror(errno), inherited_blame(errno));
         return NULL;
     }
     /* Small jobs are staged in any case. */

@@ -1,5 +1,7 @@
 #include "daemon/device/span.h"
 
+#include "daemon/base/inherited.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -49,7 +51,8 @@ int span_write(const struct host_span *span, uint64_t at, const void *from, size
         ssize_t put =
             pwrite(span->fd, (const char *)from + done, bytes - done, (off_t)(span->offset + at + done));
         if (put == 0 || (put < 0 && errno != EINTR))
-            return error_set(err, ERR_IO, "cannot write the region's file: %s", strerror(put ? errno : EIO));
+            return error_set(err, ERR_IO, "cannot write the region's file: %s%s", strerror(put ? errno : EIO),
+                             inherited_blame(put ? errno : EIO));
         done += put > 0 ? (size_t)put : 0;
     }
     return 0;

@@ -1,5 +1,7 @@
 #include "daemon/metrics/logfile.h"
 
+#include "daemon/base/inherited.h"
+#include "daemon/metrics/log_place.h"
 #include "daemon/metrics/schema.h"
 #include "protocol/clock.h"
 
@@ -8,6 +10,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
@@ -16,6 +19,7 @@ enum {
     TRIM_STEP_ROWS = 4096, /* on top of as many as the transaction inserts */
     WAL_CHECKPOINT_BYTES = 16 << 20,
     WAL_MAX_BYTES = 64 << 20,
+    SPARE_BYTES = 1 << 20, /* the file leaves this much of the disk, so that it can still be trimmed */
     ID_RESERVATION = 1000000000,
 };
 
@@ -32,6 +36,7 @@ static void disconnect(struct logfile *file)
     inserter_release(file->inserter);
     sqlite3_close(file->db);
     file->db = NULL;
+    file->wal_bytes = 0;
 }
 
 void logfile_close(struct logfile *file)
@@ -76,20 +81,21 @@ static enum logfile_outcome recover(struct logfile *file, int code)
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
         return move_aside(file);
     int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(file->db) : 0;
-    error_format(&file->fault, ERR_IO, "%s: %s%s%s", file->path, sqlite3_errmsg(file->db), cause ? ": " : "",
-                 cause ? strerror(cause) : "");
+    bool no_room = code == SQLITE_FULL || code == SQLITE_IOERR;
+    error_format(&file->fault, ERR_IO, "%s: %s%s%s%s", file->path,
+                 code == SQLITE_FULL ? "the disk is full; make room, or lower history-limit"
+                                     : sqlite3_errmsg(file->db),
+                 cause ? ": " : "", cause ? strerror(cause) : "", inherited_blame(no_room ? EFBIG : cause));
+    /* Closing empties the WAL, which may have taken the room that was wanted. */
+    bool may_pass = code == SQLITE_BUSY || code == SQLITE_PROTOCOL || (no_room && file->wal_bytes > 0);
     disconnect(file);
-    return code == SQLITE_BUSY || code == SQLITE_PROTOCOL ? LOGFILE_RETRY : LOGFILE_FAILED;
+    return may_pass ? LOGFILE_RETRY : LOGFILE_FAILED;
 }
 
 /* SQLite gives its other files the mode of this one. Failures show when it opens. */
 static void create_if_missing(struct logfile *file)
 {
-    for (char *slash = strchr(file->path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        char folder[sizeof file->path];
-        snprintf(folder, sizeof folder, "%.*s", (int)(slash - file->path), file->path);
-        mkdir(folder, 0750);
-    }
+    log_place_make_folders(file->path);
     /* Never an existing file: closing it would drop the locks of this process's readers. */
     int fd = open(file->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
     if (fd >= 0) {
@@ -111,15 +117,20 @@ static int configure(struct logfile *file, int64_t version)
 {
     sqlite3 *db = file->db;
     int64_t page_bytes = 0;
-    int code = sqlite3_exec(db,
-                            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL;"
-                            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF",
-                            NULL, NULL, NULL);
+    /* A WAL's index is shared memory, which does not reach from one host to another. */
+    const char *journal = log_place_is_shared(file->path)
+                              ? "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL"
+                              : "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
+    int code = sqlite3_exec(db, "PRAGMA page_size = 16384; PRAGMA secure_delete = OFF", NULL, NULL, NULL);
+    if (!code)
+        code = sqlite3_exec(db, journal, NULL, NULL, NULL);
     if (!code)
         code = sql_run(db, NULL, "PRAGMA journal_size_limit = %d", 2 * WAL_CHECKPOINT_BYTES);
     if (!code)
         code = sql_run(db, &page_bytes, "PRAGMA page_size");
     file->page_bytes = (uint64_t)page_bytes;
+    /* SQLite ignores claim_room's hints unless this is set. */
+    sqlite3_file_control(db, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){(int)page_bytes});
     sqlite3_wal_hook(db, note_wal_size, file);
     if (code || version == SCHEMA_VERSION)
         return code;
@@ -174,11 +185,13 @@ static enum logfile_outcome ensure_open(struct logfile *file)
     return code ? recover(file, code) : LOGFILE_OK;
 }
 
+/* Both hold even if someone has emptied the `ids` table. */
 static int read_first_unused(sqlite3 *db, uint64_t *id)
 {
     int64_t stored = 0;
     int code = sql_run(db, &stored,
-                       "SELECT max(first_unused, (SELECT coalesce(max(id), 0) + 1 FROM jobs)) FROM ids");
+                       "SELECT max((SELECT coalesce(max(CAST(first_unused AS INTEGER)), 1) FROM ids),"
+                       "           (SELECT coalesce(max(id), 0) + 1 FROM jobs))");
     if (stored > 0 && (uint64_t)stored > *id)
         *id = (uint64_t)stored;
     return code;
@@ -186,8 +199,12 @@ static int read_first_unused(sqlite3 *db, uint64_t *id)
 
 static int record_reservation(sqlite3 *db, uint64_t end)
 {
-    return sql_run(db, NULL, "UPDATE ids SET first_unused = %" PRIu64 " WHERE first_unused < %" PRIu64, end,
-                   end);
+    int code = sql_run(db, NULL, "INSERT INTO ids SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM ids)");
+    return code ? code
+                : sql_run(db, NULL,
+                          "UPDATE ids SET first_unused = %" PRIu64
+                          " WHERE CAST(first_unused AS INTEGER) < %" PRIu64,
+                          end, end);
 }
 
 enum logfile_outcome logfile_reserve_ids(struct logfile *file, uint64_t *first_id)
@@ -219,13 +236,46 @@ void logfile_return_ids(struct logfile *file, uint64_t next_id)
                 next_id, file->reserved_ids);
 }
 
+static uint64_t free_bytes(const struct logfile *file)
+{
+    struct statvfs disk;
+    return statvfs(file->path, &disk) == 0 && disk.f_blocks > 0 ? (uint64_t)disk.f_bavail * disk.f_frsize
+                                                                : UINT64_MAX;
+}
+
+/* Grows the file to hold the open transaction. A WAL whose checkpoint found no room could never be emptied.
+ */
+static int claim_room(struct logfile *file)
+{
+    int64_t pages = 0;
+    sqlite3_int64 size = 0;
+    sqlite3_file *raw = NULL;
+    int code = sql_run(file->db, &pages, "PRAGMA page_count");
+    if (!code)
+        code = sqlite3_file_control(file->db, "main", SQLITE_FCNTL_FILE_POINTER, &raw);
+    if (!code)
+        code = raw->pMethods->xFileSize(raw, &size);
+    sqlite3_int64 wanted = pages * (int64_t)file->page_bytes;
+    if (code || wanted <= size)
+        return code;
+    if (free_bytes(file) < (uint64_t)(wanted - size) + SPARE_BYTES)
+        return SQLITE_FULL;
+    if (sqlite3_file_control(file->db, "main", SQLITE_FCNTL_SIZE_HINT, &wanted) == SQLITE_OK)
+        return SQLITE_OK;
+    raw->pMethods->xTruncate(raw, size);
+    return SQLITE_FULL;
+}
+
 /* A reader keeps the WAL from starting over. Past the cap, rows wait for it rather than fill the disk. */
 static enum logfile_outcome bound_wal(struct logfile *file)
 {
-    if (file->wal_bytes < WAL_CHECKPOINT_BYTES)
+    bool cramped = file->wal_bytes > free_bytes(file) / 4;
+    if (file->wal_bytes < WAL_CHECKPOINT_BYTES && !cramped)
         return LOGFILE_OK;
-    bool full = file->wal_bytes >= WAL_MAX_BYTES;
-    int mode = full ? SQLITE_CHECKPOINT_RESTART : SQLITE_CHECKPOINT_PASSIVE;
+    bool full = file->wal_bytes >= WAL_MAX_BYTES || cramped;
+    int mode = cramped ? SQLITE_CHECKPOINT_TRUNCATE
+               : full  ? SQLITE_CHECKPOINT_RESTART
+                       : SQLITE_CHECKPOINT_PASSIVE;
     int code = sqlite3_wal_checkpoint_v2(file->db, NULL, mode, NULL, NULL);
     if (code == SQLITE_BUSY && full) {
         error_format(&file->fault, ERR_IO, "%s: another program's open transaction keeps the WAL full",
@@ -289,17 +339,24 @@ enum logfile_outcome logfile_write(struct logfile *file, struct logfile_write *w
         code = record_reservation(file->db, reserved);
     if (!code)
         code = count_rows(file, &counted);
+    if (!code && counted) /* a limit that has been lowered makes room for these very rows */
+        code = trim(file, write);
     if (!code)
         code = inserter_run(file->inserter, file->db, write->rows, write->count, &inserted);
     file->rows += inserted;
     if (!code && counted)
         code = trim(file, write);
     if (!code)
+        code = claim_room(file);
+    if (!code)
         code = sql_run(file->db, NULL, "COMMIT");
     if (code)
         return recover(file, code);
 
     file->reserved_ids = reserved;
+    if (inserted < write->count)
+        error_format(&file->notice, ERR_IO,
+                     "%s already had rows with some new jobs' ids, so theirs were dropped", file->path);
     write->inserted = inserted;
     write->over_limit = file->rows > write->limit;
     return LOGFILE_OK;

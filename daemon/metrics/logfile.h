@@ -8,7 +8,7 @@
 
 enum logfile_outcome {
     LOGFILE_OK,
-    LOGFILE_RETRY,  /* locked, or just moved aside: the same rows may work later */
+    LOGFILE_RETRY,  /* locked, just moved aside, or just given room: the same rows may work later */
     LOGFILE_FAILED, /* the rows have nowhere to go */
 };
 
@@ -23,7 +23,7 @@ struct logfile {
     uint64_t wal_bytes;
     uint64_t page_bytes;
     struct error fault;  /* why the last call did not succeed */
-    struct error notice; /* where a corrupt file went; it stays set */
+    struct error notice; /* where a corrupt file went, or that ids clashed; it stays set */
 };
 
 /* One transaction. */

@@ -9,7 +9,7 @@ enum {
     MAX_REPLY_BYTES = 8 << 20,
     /* Each span of ids is read in its own transaction, so that no query keeps the WAL from restarting. */
     SPAN_IDS = 32768,
-    BUSY_TIMEOUT_MS = 500,
+    BUSY_TIMEOUT_MS = 2000, /* without a WAL, readers wait for each commit */
 };
 
 static bool scan_wants_more(const struct scan *scan)

@@ -90,14 +90,16 @@ void status_pack(struct rpc *rpc, const struct user *viewer, msgpack_packer *pac
 {
     struct engine *engine = rpc->engine;
     uint64_t running = engine->scheduler.running_count;
-    msgpack_pack_map(packer, 14);
+    msgpack_pack_map(packer, 15);
     pack_key_string(packer, "version", GPUJOB_VERSION);
     pack_key_uint(packer, "protocol", PROTOCOL_VERSION);
     pack_key_int(packer, "pid", getpid());
     pack_key_uint(packer, "uptime_s", (clock_ns() - rpc->started_ns) / NS_PER_S);
     pack_key_string(packer, "backend", engine_backend(engine));
     pack_string(packer, "device");
-    gpu_monitor_pack_device(rpc->monitor, engine->device->name, packer);
+    gpu_monitor_pack_device(rpc->monitor, engine->device->name, engine->device->gpu_unused, packer);
+    pack_string(packer, "inherited");
+    inherited_pack(packer);
 
     pack_key_map(packer, "memory", 4);
     pack_key_uint(packer, "limit", engine->users.limit[RES_MEMORY]);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.daemon import BACKEND, LIGHT, Daemon
+from support.daemon import BACKEND, CHOOSE_A_DAEMON, LIGHT, Daemon
 from support.gpuctl import Gpuctl
 from support.wire import Client
 
@@ -22,7 +22,7 @@ def alone():
     if Path("/run/gpujobd/gpujobd.sock").exists():
         pytest.skip("a system daemon is installed, and gpuctl would prefer it")
     folder = Path(tempfile.mkdtemp(prefix="gpuctl-"))  # short enough for a socket
-    env = {name: value for name, value in os.environ.items() if name != "GPUJOB_SOCKET"}
+    env = {name: value for name, value in os.environ.items() if name not in CHOOSE_A_DAEMON}
     env |= {f"XDG_{name}": str(folder) for name in ("RUNTIME_DIR", "CONFIG_HOME", "STATE_HOME", "CACHE_HOME")}
     (folder / "gpujobd.conf").write_text(f"backend = {BACKEND}\n")
     (folder / "a.txt").write_text("20\n22\n")

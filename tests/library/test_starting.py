@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.daemon import PYTHON_CLIENT, program, wait_until
+from support.daemon import CHOOSE_A_DAEMON, PYTHON_CLIENT, program, wait_until
 from support.wire import Client
 
 pytestmark = pytest.mark.skipif(
@@ -40,7 +40,7 @@ class Home:
         self.wrapper.parent.mkdir()
         self.wrapper.write_text(f'#!/bin/sh\necho $$ "$@" >> {self.starts}\nexec {program("gpujobd")} "$@"\n')
         self.wrapper.chmod(0o755)
-        self.env = {name: value for name, value in os.environ.items() if name != "GPUJOB_SOCKET"}
+        self.env = {name: value for name, value in os.environ.items() if name not in CHOOSE_A_DAEMON}
         self.env |= {f"XDG_{kind}": str(folder) for kind in ("RUNTIME_DIR", "CONFIG_HOME", "STATE_HOME")}
         self.env |= {"PATH": str(self.wrapper.parent), **PYTHON_CLIENT}
 

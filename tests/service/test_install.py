@@ -219,7 +219,7 @@ def test_the_service_is_hardened_without_breaking_cuda(installed, name):
         r"^(PrivateDevices|PrivateUsers|ProcSubset|DynamicUser|RuntimeDirectory|MemoryDenyWriteExecute)="
     )
     assert not re.search(breaking, unit.read_text(), re.M)
-    assert "\nDeviceAllow=char-nvidia* rw\n" in unit.read_text()
+    assert re.findall("^DeviceAllow=(.*)", unit.read_text(), re.M) == ["char-nvidia* rw", "/dev/dxg rw"]
     report = run(need("systemd-analyze"), "security", "--offline=true", "--no-pager", unit)
     assert float(re.search(r"exposure level for .*: ([\d.]+)", report)[1]) <= 2.0
 

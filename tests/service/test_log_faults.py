@@ -2,12 +2,13 @@
 
 import contextlib
 import resource
+import signal
 import sqlite3
 
 import pytest
 
 from support.daemon import Daemon, wait_until
-from support.service import PIXELS, gpuctl, make_v1_log, run_jobs, scalar, settled_log, sql
+from support.service import PIXELS, after_mounting, gpuctl, make_v1_log, run_jobs, scalar, settled_log, sql
 from support.wire import WireError, source
 
 # A refused job with these steps makes a row of about the largest size.
@@ -115,6 +116,67 @@ def test_a_full_disk_drops_rows_until_there_is_room():
         assert settled_log(daemon) == log | {"written": 15, "failing": False, "error": None}
         assert scalar(daemon.db, "SELECT count(*) FROM jobs") == 15
         assert scalar(daemon.db, "PRAGMA integrity_check") == "ok"
+
+
+def log_bulky_jobs(daemon, count):
+    """A little at a time, as no transaction can be larger than the disk. Returns status.log."""
+    for _ in range(count // 100):
+        send_bulky_jobs(daemon, 100)
+        with daemon.connect() as client:
+            client.call("jobs", {"limit": 1})  # hurries the writer
+    return settled_log(daemon)
+
+
+@pytest.fixture(params=["disk", "ulimit"])
+def cramped(request, tmp_path):
+    """Arguments for a log with 12 MiB of room. Like a quota, a ulimit does not show as a full disk."""
+    (disk := tmp_path / "disk").mkdir()
+    if request.param == "disk":
+        return {"db": disk / "jobs.db", "wrapper": after_mounting(f"mount -t tmpfs -o size=12M none {disk}")}
+    return {"db": disk / "jobs.db", "wrapper": ["prlimit", f"--fsize={12 << 20}"]}
+
+
+def test_the_wal_makes_do_with_little_room(cramped):
+    with Daemon(history_limit=100, **cramped) as daemon:
+        log = log_bulky_jobs(daemon, 2500)
+        assert (log["written"], log["dropped"], log["failing"]) == (2500, 0, False)
+
+
+def test_a_log_that_has_filled_its_disk_goes_on_under_a_lower_limit(cramped, tmp_path):
+    (config := tmp_path / "conf").touch()
+    with Daemon(config=config, **cramped) as daemon:
+        full = log_bulky_jobs(daemon, 1000)
+        assert full["written"] >= 500 and full["failing"] and "lower history-limit" in full["error"]
+        config.write_text("history-limit = 100\n")
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "reloaded" in daemon.stderr())
+        log = log_bulky_jobs(daemon, 300)
+        assert (log["written"], log["dropped"]) == (full["written"] + 300, full["dropped"])
+
+
+@pytest.mark.parametrize("meanwhile", [False, True], ids=["stopped", "running"])
+def test_ids_do_not_repeat_after_their_table_is_emptied(meanwhile):
+    with Daemon() as daemon:
+        ids = run_jobs(daemon, 5)
+        if meanwhile:
+            sql(daemon.db, "DELETE FROM ids")
+            ids += run_jobs(daemon, 5)
+            settled_log(daemon)
+            assert scalar(daemon.db, "SELECT first_unused FROM ids") > max(ids)
+        daemon.stop()
+        sql(daemon.db, "DELETE FROM ids")
+        daemon.start()
+        ids += run_jobs(daemon, 5)
+        assert settled_log(daemon)["dropped"] == 0
+        assert [row["id"] for row in sql(daemon.db, "SELECT id FROM jobs")] == sorted(ids)
+
+
+def test_a_row_whose_id_is_taken_is_reported():
+    with Daemon() as daemon:
+        sql(daemon.db, "INSERT INTO jobs (id) VALUES (2)")
+        run_jobs(daemon, 3)
+        log = settled_log(daemon)
+        assert (log["written"], log["dropped"]) == (2, 1) and "ids" in log["error"]
 
 
 def test_a_log_that_cannot_be_made_is_reported(tmp_path):

@@ -119,12 +119,6 @@ def test_flags_win_over_the_file(tmp_path):
         assert daemon.socket.stat().st_mode & 0o777 == 0o660
 
 
-def test_the_log_goes_under_the_state_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    with Daemon(db=""):
-        assert (tmp_path / "gpujobd" / "jobs.db").exists()
-
-
 @pytest.fixture
 def reloading(tmp_path):
     """A daemon, and a function that reloads it with new lines and a memory limit that shows when it has."""

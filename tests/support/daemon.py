@@ -17,6 +17,8 @@ BACKEND = os.environ.get("GPUJOB_TEST_BACKEND", "auto")
 LIGHT = "GPUJOB_TEST_LIGHT" in os.environ
 # Public sample files, which are no part of the project. Tests that need them skip without them.
 DATA = Path(os.environ.get("GPUJOB_TEST_DATA", ROOT.parent / "shared" / "data"))
+# The variables that lead clients away from the user's plain socket.
+CHOOSE_A_DAEMON = ("GPUJOB_SOCKET", "CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID")
 # The environment in which a new Python finds gpujob, and all that this one does.
 PYTHON_CLIENT = {
     "PYTHONPATH": os.pathsep.join([str(ROOT / "client" / "python"), os.environ.get("PYTHONPATH", "")]).rstrip(
@@ -43,12 +45,13 @@ def wait_until(condition, timeout=30):
 class Daemon:
     """Settings are keywords: Daemon(memory_limit="80M"). Leaving the `with` block checks for a clean exit."""
 
-    def __init__(self, executable="gpujobd", popen=None, **settings):
+    def __init__(self, executable="gpujobd", popen=None, wrapper=(), **settings):
         self.folder = Path(tempfile.mkdtemp(prefix="gpujobd-"))
         self.socket = Path(settings.setdefault("socket", self.folder / "sock"))
         self.db = Path(settings.setdefault("db", self.folder / "jobs.db"))
         settings.setdefault("backend", BACKEND)
-        self.command = [program(executable), *(f"--{k.replace('_', '-')}={v}" for k, v in settings.items())]
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+        self.command = [*wrapper, program(executable), *flags]
         self.popen = popen or {}
         # For the daemon and for its clients.
         self.env = os.environ | {"GPUJOB_SOCKET": str(self.socket), "XDG_CONFIG_HOME": str(self.folder)}

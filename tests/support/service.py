@@ -77,3 +77,11 @@ def connect_as(daemon, uid):
         os.seteuid(0)
     with client:
         yield client
+
+
+def after_mounting(script):
+    """A prefix that runs a command, with the same pid, in a mount namespace that `script` sets up."""
+    apart = [need("unshare"), "--map-root-user", "--mount", "sh", "-ec"]
+    if subprocess.run([*apart, script], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    return [*apart, f'{script}\nexec "$@"', "sh"]

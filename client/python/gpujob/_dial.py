@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 SYSTEM_SOCKET = "/run/gpujobd/gpujobd.sock"
 MAX_PATH_BYTES = 107
+GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "SLURM_JOB_ID", "SLURM_STEP_ID")
+MAX_GPU_NODES = 32
 START_TIMEOUT = 60  # a driver that is not loaded yet can take many seconds
 
 
@@ -38,8 +40,24 @@ def find_target(path: str | os.PathLike[str] | None, start: bool) -> Target:
 
 def _user_socket() -> str:
     if runtime := os.environ.get("XDG_RUNTIME_DIR"):
-        return os.path.abspath(f"{runtime}/gpujobd/gpujobd.sock")
-    return os.path.abspath(f"{os.environ.get('TMPDIR') or '/tmp'}/gpujobd-{os.geteuid()}/gpujobd.sock")
+        folder = f"{runtime}/gpujobd"
+    else:
+        folder = f"{os.environ.get('TMPDIR') or '/tmp'}/gpujobd-{os.geteuid()}"
+    return os.path.abspath(f"{folder}/{_socket_name()}")
+
+
+def _socket_name() -> str:
+    """One for each set of visible GPUs, as address_of_visible_gpus in protocol/address.c names it."""
+    in_slurm = "SLURM_JOB_ID" in os.environ
+    if not in_slurm and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        return "gpujobd.sock"
+    words = [word for name in GPU_VARIABLES if name in os.environ for word in (name, os.environ[name])]
+    if in_slurm:
+        words += [node for i in range(MAX_GPU_NODES) if os.access(node := f"/dev/nvidia{i}", os.R_OK)]
+    digest = 0xCBF29CE484222325  # 64-bit FNV-1a
+    for byte in os.fsencode("".join(f"{word}\0" for word in words)):
+        digest = (digest ^ byte) * 0x100000001B3 % 2**64
+    return f"gpus-{digest:016x}.sock"
 
 
 def dial(target: Target) -> socket.socket:
@@ -54,7 +72,10 @@ def dial(target: Target) -> socket.socket:
         message = f"uid {os.geteuid()} may not connect to {target.path}; see its mode and group"
         raise refusal(message, "denied") from error
     except OSError as error:
-        raise Error("no_daemon", f"no daemon answers at {target.path}: {error.strerror}") from None
+        reason = error.strerror
+        if isinstance(error, ConnectionRefusedError) and target.path == SYSTEM_SOCKET:
+            reason = "the system's service is down; see `systemctl status gpujobd`"
+        raise Error("no_daemon", f"no daemon answers at {target.path}: {reason}") from None
 
 
 def _check_folder(target: Target) -> None:
