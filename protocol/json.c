@@ -13,10 +13,12 @@ void json_write_text(FILE *out, struct text text)
         char piece[256];
         size_t size = text_copy_utf8(piece, sizeof piece, text);
         for (const unsigned char *c = (unsigned char *)piece; *c; c++) {
-            bool c1_control = c[0] == 0xc2 && c[1] < 0xa0;
-            c += c1_control;
-            if (c1_control || *c < 0x20 || *c == 0x7f) {
-                fprintf(out, "\\u%04x", *c);
+            if ((*c & 0xc0) != 0x80 && !text_printable_size((struct text){
+                                           (const char *)c, size - (size_t)(c - (unsigned char *)piece)})) {
+                unsigned point = *c & (*c < 0x80 ? 0x7fU : 0x1fU);
+                while ((c[1] & 0xc0) == 0x80)
+                    point = point << 6 | (*++c & 0x3fU);
+                fprintf(out, "\\u%04x", point);
                 continue;
             }
             if (*c == '"' || *c == '\\')

@@ -43,7 +43,11 @@ size_t text_printable_size(struct text text)
     const unsigned char *s = (const unsigned char *)text.data;
     size_t size = text.size > 0 ? character_size(s, text.size) : 0;
     bool control = size == 1 ? s[0] < ' ' || s[0] == 0x7f : size == 2 && s[0] == 0xc2 && s[1] < 0xa0;
-    return control ? 0 : size;
+    unsigned point = size == 3 ? (s[0] & 0xfU) << 12 | (s[1] & 0x3fU) << 6 | (s[2] & 0x3fU) : 0;
+    /* Unicode's line breaks, and what changes the direction of the text around it. */
+    bool rearranges = (size == 2 && s[0] == 0xd8 && s[1] == 0x9c) || point == 0x200e || point == 0x200f ||
+                      (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    return control || rearranges ? 0 : size;
 }
 
 size_t text_copy_utf8(char *out, size_t size, struct text text)
