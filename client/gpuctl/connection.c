@@ -1,5 +1,6 @@
 #include "client/gpuctl/connection.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert((int)GPUJOB_NO_DAEMON == (int)ERR_NO_DAEMON, "the library's codes are the protocol's");
@@ -18,11 +19,38 @@ int report_daemon_error(const char *subject, const struct gpujob_error *cause)
     return report_error(subject, &err);
 }
 
+static void report_unused_gpu(struct gpujob *gpu)
+{
+    struct gpujob_reply *status;
+    if (gpujob_call(gpu, "status", NULL, &status, NULL))
+        return;
+    const char *why = value_text(gpujob_value_get(status->result, "device"), "gpu_unused");
+    if (*why)
+        report("started a daemon on the CPU, though this machine has a GPU: %s", why);
+    gpujob_reply_free(status);
+}
+
+/* Whether the user's own daemon is wanted, and does not answer. */
+static bool must_start_daemon(const struct invocation *call)
+{
+    const char *named = getenv("GPUJOB_SOCKET");
+    if (call->socket || (named && *named))
+        return false;
+    struct gpujob *probe;
+    int code = gpujob_connect(&probe, NULL, GPUJOB_NO_START, NULL);
+    gpujob_close(probe);
+    return code == GPUJOB_NO_DAEMON;
+}
+
 int connect_daemon(const struct invocation *call, unsigned flags, struct gpujob **gpu)
 {
     struct gpujob_error cause;
-    if (gpujob_connect(gpu, call->socket, flags, &cause) == 0)
+    bool starts = !(flags & GPUJOB_NO_START) && must_start_daemon(call);
+    if (gpujob_connect(gpu, call->socket, flags, &cause) == 0) {
+        if (starts)
+            report_unused_gpu(*gpu);
         return 0;
+    }
     return fail(cause.code == GPUJOB_BAD_REQUEST ? EXIT_USAGE : EXIT_NO_DAEMON, "%s", cause.message);
 }
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import resource
+import shutil
 import signal
 from pathlib import Path
 
@@ -79,7 +80,56 @@ def test_earlier_results_are_not_inputs(gpuctl):
     assert gpuctl("submit", "blur", "in").stdout == "in/0.blur.png\nin/1.blur.png\n"
     done = gpuctl("submit", "greyscale", "in")
     assert done.stdout == "in/0.greyscale.png\nin/1.greyscale.png\n"
-    assert "skipped 2 earlier results" in done.stderr
+    assert "skipped 2 earlier results (0.blur.png, 1.blur.png)" in done.stderr
+
+
+def test_a_name_that_only_looks_like_a_result_is_an_input(gpuctl):
+    os.mkdir("in")
+    names = ["ct.scan", "invoice.scan.png", "invoices.png"]
+    for name in names:
+        write_picture("a.png", np.ones((2, 2), np.uint8))
+        os.rename("a.png", f"in/{name}")
+    done = gpuctl("submit", "reduce", "in")
+    assert (done.stdout, done.stderr) == ("".join(f"in/{name}\t4\n" for name in names), "")
+
+
+@pytest.mark.parametrize("extension", ["txt", "png"])
+def test_an_input_that_shrinks_fails_alone(gpuctl, extension):
+    values = np.random.default_rng(1).integers(0, 256, (300 if extension == "txt" else 1500, 1000), np.uint8)
+    original = Path(f"original.{extension}")
+    if extension == "txt":
+        original.write_text("\n".join(map(str, values.flat)))
+    else:
+        write_picture(original, values)
+    names = [f"{i}.{extension}" for i in range(40)]
+    for name in names:
+        shutil.copy(original, name)
+
+    # One may be cut just after its last read, so several are.
+    cut = set()
+    with gpuctl.start("submit", "reduce", *names, "-j", 1, preexec_fn=lambda: os.nice(19)) as process:
+        while len(cut) < 8:
+            process.send_signal(signal.SIGSTOP)
+            assert os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED).si_code == os.CLD_STOPPED
+            for name in re.findall(rf"/(\d+\.{extension})\n", Path(f"/proc/{process.pid}/maps").read_text()):
+                os.truncate(name, 5000)
+                cut.add(name)
+            process.send_signal(signal.SIGCONT)
+        stdout, stderr = (text.decode() for text in process.communicate())
+    failed = set(re.findall(r"gpuctl: (\S+): it shrank", stderr))
+    assert process.returncode == 1 and failed and failed <= cut
+    assert stdout == "".join(f"{name}\t{values.sum()}\n" for name in names if name not in failed)
+
+
+def test_a_further_input_that_shrinks_is_named(gpuctl):
+    np.save("y.npy", np.ones(100_000))
+    os.mkfifo("x.txt")
+    with gpuctl.start("submit", "reduce", "-e", "x * y", "x.txt", "--with", "y.npy") as process:
+        with open("x.txt", "w") as pipe:
+            os.truncate("y.npy", 5000)
+            pipe.write("1\n" * 100_000)
+        stdout, stderr = process.communicate()
+    assert (process.returncode, stdout) == (1, b"") and stderr.startswith(b"gpuctl: y.npy: it shrank")
 
 
 @pytest.mark.parametrize(

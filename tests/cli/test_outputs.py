@@ -1,6 +1,6 @@
 """Where results go, and that a file appears whole or not at all."""
 
-import ctypes
+import csv
 import io
 import os
 import resource
@@ -89,6 +89,17 @@ def test_rows_are_printed_exactly_and_after_their_names(gpuctl):
     assert [rows[0][1], float(rows[1][1]), rows[2][1]] == ["0.1", 1e-7, "9007199254740993"]
 
 
+@pytest.mark.parametrize("op", ["reduce", "scan"])
+@pytest.mark.parametrize(("extension", "separator"), [("csv", ","), ("tsv", "\t")])
+def test_names_in_a_printed_table_are_cells(gpuctl, op, extension, separator):
+    names = ["plain.txt", "a,b.txt", '"c" d.txt', "e\tf.txt", "g\nh.txt"]
+    for name in names:
+        Path(name).write_text("7\n")
+    printed = gpuctl("submit", op, *names, "--to", extension).stdout
+    assert printed.startswith("plain.txt")
+    assert list(csv.reader(io.StringIO(printed), delimiter=separator)) == [[name, "7"] for name in names]
+
+
 def test_a_pipeline(gpuctl, pixels):
     with open("a.png", "rb") as file, gpuctl.start(*COPY, "-", stdin=file) as first:
         done = gpuctl("submit", "map", "-e", "255 - x", "-", "--to", "npy", stdin=first.stdout, binary=True)
@@ -157,19 +168,11 @@ def test_a_bad_input_leaves_the_old_output(gpuctl, pixels):
     assert gpuctl.files() == ["a.npy", "a.png", "b.png", "cut.png"]
 
 
-def heed_file_modes():
-    """Makes the next program obey file modes even as root. For anyone else this fails, harmlessly."""
-    pr_capbset_drop, cap_dac_override = 24, 1
-    ctypes.CDLL(None).prctl(pr_capbset_drop, cap_dac_override, 0, 0, 0)
-
-
 @pytest.mark.parametrize("output", ["locked/b.png", "locked/b.npy", "locked/", "locked/new/", "kept.png"])
-def test_an_unwritable_place(gpuctl, pixels, output):
+def test_an_unwritable_place(gpuctl, pixels, unprivileged, output):
     os.mkdir("locked", 0o555)
     Path("kept.png").touch(0o444)
-    if subprocess.run(["test", "-w", "locked"], preexec_fn=heed_file_modes).returncode == 0:
-        pytest.skip("this root cannot give up its right to write anywhere")
-    line = gpuctl.error(*COPY, "a.png", "-o", output, preexec_fn=heed_file_modes)
+    line = gpuctl.error(*COPY, "a.png", "-o", output, **unprivileged)
     assert output.rstrip("/") in line and "Permission denied" in line
     assert gpuctl.files("locked") == [] and os.path.getsize("kept.png") == 0
 

@@ -91,6 +91,27 @@ def test_with_gives_y_z_and_w_of_any_kind(gpuctl):
     gpuctl("free", "with-z")
 
 
+def test_each_with_may_have_its_own_column(gpuctl):
+    Path("a.csv").write_text("Open,High,Close\n1,20,300\n2,40,600\n")
+    further = [
+        "--with",
+        "a.csv",
+        "--with-column",
+        "High",
+        "--with",
+        "a.csv",
+        "--with",
+        "a.csv",
+        "--with-column",
+        3,
+    ]
+    done = gpuctl("submit", "map", "-e", "x + y + 1000*z + w", "a.csv", *further, "--column", "Open")
+    assert (done.stdout, done.stderr) == ("1321\n2642\n", "")
+
+    done = gpuctl("submit", "reduce", "-e", "x - y", "a.csv", "--column", 1, "--with", "a.csv", "--column", 2)
+    assert done.stdout == "0\n" and "--with-column" in done.stderr
+
+
 def test_the_stock_span_of_a_column_is_printed(gpuctl):
     prices = [100, 80, 60, 70, 60, 75, 85]
     Path("oil.csv").write_text(

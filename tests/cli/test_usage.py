@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.daemon import ROOT, program
+from support.daemon import ROOT, program, wait_until
 from support.pictures import photo, write_picture
 
 SOURCE = ROOT / "client" / "gpuctl"
@@ -92,6 +92,7 @@ def test_every_op_has_help_with_examples_that_run(gpuctl, client):
         ("submit reduce --axis 3 a.png", "axis"),
         ("submit blur a.png" + " --then blur" * 16, "at most 16"),
         ("submit map -e x a.png" + " --with a.png" * 4, "y, z and w"),
+        ("submit map -e x a.png --with-column 1 --with a.png", "must follow the --with"),
         ("submit map -e x - --with -", "only once"),
         ("submit blur a.png -o b.gif", "names no format"),
         ("submit blur a.png -o out", "end it in /"),
@@ -119,7 +120,10 @@ def test_no_command_shows_the_overview_as_an_error(gpuctl):
 
 
 def test_control_characters_never_reach_a_terminal(gpuctl):
-    name, shown = "é\033]0;x\a\n\u009b\udcff.txt", "é\\x1b]0;x\\x07\\n\\xc2\\x9b\\xff.txt"
+    name, shown = (
+        "é\033]0;x\a\n\u009b\u202e\udcff.txt",
+        "é\\x1b]0;x\\x07\\n\\xc2\\x9b\\xe2\\x80\\xae\\xff.txt",
+    )
     assert shown in gpuctl.error("submit", "reduce", name)
     Path(name).write_text("1\n")
     Path("b.txt").write_text("2\n")
@@ -127,6 +131,12 @@ def test_control_characters_never_reach_a_terminal(gpuctl):
         assert f"{shown}\t1" in gpuctl.on_terminal("submit", op, name, "b.txt")
     piped = gpuctl("submit", "reduce", name, "b.txt", binary=True).stdout
     assert piped.startswith(os.fsencode(name) + b"\t1\n")
+
+
+def test_another_users_label_cannot_turn_text_around(gpuctl):
+    gpuctl("submit", "reduce", "-", "--label", "€\u202egnp\u2066", input=b"1\n")
+    wait_until(lambda: "€\\u202egnp\\u2066" in gpuctl("jobs", "--json").stdout)
+    assert "\u202e" not in gpuctl.on_terminal("jobs", columns=200)
 
 
 COMPLETIONS = [

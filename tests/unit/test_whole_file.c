@@ -43,7 +43,7 @@ static long size_of(const char *path)
 static void start(struct whole_file *file, const char *path, uint64_t size)
 {
     struct error err;
-    assert_int_equal(whole_file_open(file, path, &err), 0);
+    assert_int_equal(whole_file_open(file, path, SYMLINKS_FOLLOWED, &err), 0);
     assert_int_equal(whole_file_reserve(file, size, &err), 0);
 }
 

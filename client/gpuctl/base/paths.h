@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* What follows the last slash. */
 static inline const char *path_name(const char *path)
@@ -35,6 +36,14 @@ static inline const char *path_extension(const char *path)
 static inline bool same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* "-", or a name such as /dev/stdout. That leads to whatever the shell opened, which must not be replaced. */
+static inline bool names_stdout(const char *output)
+{
+    struct stat named, standard;
+    return strcmp(output, "-") == 0 || (!*path_extension(output) && stat(output, &named) == 0 &&
+                                        fstat(STDOUT_FILENO, &standard) == 0 && same_file(&named, &standard));
 }
 
 static inline bool names_buffer(const char *input)

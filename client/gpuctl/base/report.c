@@ -125,12 +125,10 @@ void report_show_footer(void)
     end_writing();
 }
 
-void report_last_words(const char *text)
+void report_erase_footer(void)
 {
     if (footer_is_drawn)
         (void)!write(STDERR_FILENO, erase_line, sizeof erase_line - 1);
-    if (*text)
-        (void)!write(STDERR_FILENO, text, strlen(text));
 }
 
 void print_line(const char *text)

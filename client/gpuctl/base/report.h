@@ -40,8 +40,8 @@ void report_set_footer(const char *line);
 void report_hide_footer(void);
 void report_show_footer(void);
 
-/* For a signal handler: removes the footer and writes `text`. */
-void report_last_words(const char *text);
+/* For a signal handler: erases the footer. */
+void report_erase_footer(void);
 
 /* Prints a line of results on stdout, as it is, without tearing the footer. */
 void print_line(const char *text);

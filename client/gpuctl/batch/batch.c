@@ -6,6 +6,7 @@
 #include "client/gpuctl/files/whole_file.h"
 #include "protocol/clock.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -115,6 +116,7 @@ static int open_further_inputs(struct batch *batch)
     for (int i = 0; i < submission->with_count; i++) {
         struct source *source = &batch->workload.with[batch->with_count++];
         struct sample_allocator allocator = array_memory_allocator(&batch->workload.with_memory[i]);
+        read.columns = submission->with_columns[i] ? submission->with_columns[i] : submission->read.columns;
         struct error err;
         const char *title = input_title(submission->with[i]);
         if (source_open(source, submission->with[i], &read, &allocator, &err))
@@ -125,7 +127,18 @@ static int open_further_inputs(struct batch *batch)
     return 0;
 }
 
-/* Makes the folder and its parents, and checks that it takes files. */
+static bool holds_writable_file(const char *path)
+{
+    DIR *folder = opendir(path);
+    bool found = false;
+    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
+        found = entry->d_type != DT_DIR && faccessat(dirfd(folder), entry->d_name, W_OK, 0) == 0;
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
+/* Makes the folder and its parents, and checks that a result could be written there. */
 static int make_folder(const char *path)
 {
     char partial[PATH_MAX];
@@ -137,7 +150,10 @@ static int make_folder(const char *path)
             return fail(EXIT_FAILED, "%s: cannot make the folder: %s", partial, strerror(errno));
     }
     snprintf(partial, sizeof partial, "%s/.", path);
-    return access(partial, W_OK) == 0 ? 0 : fail(EXIT_FAILED, "%s: cannot write: %s", path, strerror(errno));
+    int reason = access(partial, W_OK) == 0 ? 0 : errno;
+    return !reason || holds_writable_file(path)
+               ? 0
+               : fail(EXIT_FAILED, "%s: cannot write: %s", path, strerror(reason));
 }
 
 static int prepare_output(struct batch *batch)

@@ -8,17 +8,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { LISTED_SKIPS = 3 };
+
 static int compare_files(const void *left, const void *right)
 {
     const struct file_id *a = left, *b = right;
     if (a->device != b->device)
         return a->device < b->device ? -1 : 1;
     return a->inode < b->inode ? -1 : a->inode > b->inode;
-}
-
-static int compare_items(const void *left, const void *right)
-{
-    return strverscmp(((const struct item *)left)->input, ((const struct item *)right)->input);
 }
 
 static bool stat_input(const char *input, struct stat *info)
@@ -41,43 +38,63 @@ static void add_item(struct items *items, const char *input, const struct stat *
         items->files[items->file_count++] = (struct file_id){info->st_dev, info->st_ino};
 }
 
-/* Whether a name has the form STEM.OP.EXT, or STEM.OP. */
-static bool is_earlier_result(const struct gpujob_value *ops, const char *name)
+static int compare_stems(const void *left, const void *right)
 {
-    char stem[NAME_MAX + 1];
-    snprintf(stem, sizeof stem, "%.*s", path_stem_length(name), name);
-    return op_find(ops, path_extension(stem)) || op_find(ops, path_extension(name));
+    const char *a = *(const char *const *)left, *b = *(const char *const *)right;
+    int a_length = path_stem_length(a), b_length = path_stem_length(b);
+    return a_length != b_length ? a_length - b_length : memcmp(a, b, (size_t)a_length);
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+/* A name such as a.scan.png is a result only beside a file that it could have been made from. `names` are
+ * sorted by stem. */
+static bool is_earlier_result(const struct gpujob_value *ops, const char *name, const char **names,
+                              size_t count)
+{
+    char source[NAME_MAX + 1];
+    snprintf(source, sizeof source, "%.*s", path_stem_length(name), name);
+    return op_find(ops, path_extension(source)) &&
+           bsearch(&(const char *){source}, names, count, sizeof *names, compare_stems);
 }
 
 static int add_folder(struct items *items, const struct gpujob_value *ops, const char *path)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_visible, versionsort);
+    if (count < 0)
         return fail(EXIT_FAILED, "%s: cannot open: %s", path, strerror(errno));
+    const char **names = or_exit(calloc((size_t)count + 1, sizeof *names));
+    for (int i = 0; i < count; i++)
+        names[i] = entries[i]->d_name;
+    qsort(names, (size_t)count, sizeof *names, compare_stems);
+
     size_t first = items->count, skipped = 0;
-    char example[NAME_MAX + 1] = "";
-    for (const struct dirent *entry; errno = 0, (entry = readdir(folder));) {
+    char examples[LISTED_SKIPS * (NAME_MAX + 2) + 1] = "";
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
         char input[PATH_MAX + NAME_MAX + 2];
-        snprintf(input, sizeof input, "%s%s%s", path, *path_name(path) ? "/" : "", entry->d_name);
+        snprintf(input, sizeof input, "%s%s%s", path, *path_name(path) ? "/" : "", name);
         struct stat info;
         bool exists = stat(input, &info) == 0;
-        if (entry->d_name[0] == '.' || (exists && !S_ISREG(info.st_mode)))
+        if (exists && !S_ISREG(info.st_mode))
             continue;
-        if (!is_earlier_result(ops, entry->d_name))
+        if (!is_earlier_result(ops, name, names, (size_t)count))
             add_item(items, input, exists ? &info : NULL);
-        else if (skipped++ == 0)
-            snprintf(example, sizeof example, "%s", entry->d_name);
+        else if (++skipped <= LISTED_SKIPS)
+            append(examples, sizeof examples, "%s%s", skipped > 1 ? ", " : "", name);
     }
-    int status = errno ? fail(EXIT_FAILED, "%s: cannot read: %s", path, strerror(errno)) : 0;
-    closedir(folder);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free(entries);
+    free(names);
     if (skipped)
-        report("%s: skipped %zu earlier result%s, such as %s", path, skipped, skipped == 1 ? "" : "s",
-               example);
-    if (items->count > first)
-        qsort(items->all + first, items->count - first, sizeof *items->all, compare_items);
-    else if (status == 0)
-        status = fail(EXIT_FAILED, "%s: the folder has no files to work on", path);
-    return status;
+        report("%s: skipped %zu earlier result%s (%s%s); name a file to include it", path, skipped,
+               skipped == 1 ? "" : "s", examples, skipped > LISTED_SKIPS ? ", ..." : "");
+    return items->count > first ? 0 : fail(EXIT_FAILED, "%s: the folder has no files to work on", path);
 }
 
 int items_collect(struct items *items, const struct submission *submission)

@@ -40,20 +40,17 @@ static int parse_flags(struct submission *submission)
 
 static enum output_kind output_kind_of(const char *output)
 {
-    struct stat info, standard;
+    struct stat info;
     if (!output)
         return OUTPUT_UNNAMED;
     if (output[0] == '@')
         return OUTPUT_BUFFER;
-    if (strcmp(output, "-") == 0)
+    if (names_stdout(output))
         return OUTPUT_STDOUT;
     if (!*path_name(output))
         return OUTPUT_FOLDER;
     if (stat(output, &info) != 0)
         return OUTPUT_FILE;
-    /* /dev/stdout leads to whatever the shell opened, which must not be replaced. */
-    if (!*path_extension(output) && fstat(STDOUT_FILENO, &standard) == 0 && same_file(&info, &standard))
-        return OUTPUT_STDOUT;
     return S_ISDIR(info.st_mode) ? OUTPUT_FOLDER : S_ISREG(info.st_mode) ? OUTPUT_FILE : OUTPUT_DEVICE;
 }
 
@@ -159,8 +156,11 @@ void submission_suggest(const struct submission *submission, const char *input, 
     }
     append(line, sizeof line, " %s", flags);
     append_word(line, input[0] == '-' && input[1] ? "./" : "", input);
-    for (int i = 0; i < submission->with_count; i++)
+    for (int i = 0; i < submission->with_count; i++) {
         append_word(line, "--with ", submission->with[i]);
+        if (submission->with_columns[i])
+            append_word(line, "--with-column ", submission->with_columns[i]);
+    }
     append_flags(line, call->command->flags, call->values);
     if (call->socket)
         append_word(line, "--socket ", call->socket);

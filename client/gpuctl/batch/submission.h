@@ -36,6 +36,7 @@ struct submission {
     char **inputs;
     int input_count;
     const char *with[MAX_INPUTS - 1];
+    const char *with_columns[MAX_INPUTS - 1]; /* NULL where --column holds */
     int with_count;
     const char *output; /* NULL if not given */
 

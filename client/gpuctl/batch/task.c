@@ -44,7 +44,9 @@ static void add_input(struct task *task, int index, bool to_run)
     const struct array_memory *memory = index ? &worker->workload->with_memory[index - 1] : &worker->samples;
     const struct decoded *decoded = &source->decoded;
     struct gpujob_type type = type_to_daemon(&decoded->type);
-    int fd = decoded->in_place ? source->fd : memory->has_fd ? memory->fd : -1;
+    int fd = memory->has_fd ? memory->fd : -1;
+    if (decoded->in_place)
+        fd = source->mapping.data ? source->mapping.fd : -1;
     uint64_t region;
     if (source->buffer) {
         gpujob_job_input_named(task->job, source->buffer);
@@ -112,6 +114,19 @@ static int open_and_plan(struct task *task)
     return plan_as(task, NULL);
 }
 
+/* Blames an input that has shrunk under the job, if there is one. */
+static int check_inputs(struct task *task)
+{
+    for (int i = 0; i <= task->submission->with_count; i++) {
+        const struct source *source = i ? &task->worker->workload->with[i - 1] : &task->source;
+        if (mapping_check(&source->mapping, &task->err)) {
+            task->subject = input_title(i ? task->submission->with[i - 1] : task->item->input);
+            return task->err.code;
+        }
+    }
+    return 0;
+}
+
 /* The job's output has been set. */
 static int run_job(struct task *task)
 {
@@ -127,7 +142,9 @@ static int run_job(struct task *task)
     if (gpujob_run(task->worker->gpu, task->job, &reply, &cause)) {
         array_memory_detach(&task->worker->samples);
         array_memory_detach(&task->worker->result);
-        return error_from_daemon(&task->err, &cause);
+        if (cause.code != GPUJOB_IO)
+            task->subject = input_title(task->item->input);
+        return check_inputs(task) ? (int)task->err.code : error_from_daemon(&task->err, &cause);
     }
     uint64_t *stage_ns = task->worker->stage_ns;
     stage_ns[STAGE_QUEUE] += (uint64_t)(reply->times.queue_us * NS_PER_US);
@@ -139,7 +156,7 @@ static int run_job(struct task *task)
     bool as_planned = type.dtype == task->type.dtype && array_same_shape(&type, &task->type);
     if (!as_planned && task->destination.kind != TO_BUFFER)
         return error_set(&task->err, ERR_IO, "a buffer was replaced while it was being read; try again");
-    return 0;
+    return check_inputs(task);
 }
 
 /* Returns the result, or NULL. */
@@ -178,11 +195,7 @@ static int run_into_file(struct task *task, struct whole_file *file, const struc
     if (pwrite(file->fd, header->bytes, header->size, 0) != (ssize_t)header->size)
         return error_set(&task->err, ERR_IO, "cannot write: %s", strerror(errno));
     gpujob_job_output_region(task->job, region, header->size);
-    int code = run_job(task);
-    /* An I/O error is the output's, unless the input has shrunk. */
-    if (code != ERR_IO || source_has_shrunk(&task->source))
-        task->subject = input_title(task->item->input);
-    return code;
+    return run_job(task);
 }
 
 static int fill_file(struct task *task, struct whole_file *file)
@@ -212,10 +225,8 @@ static int deliver_to_file(struct task *task)
     if (replaces_input && !is_named)
         return error_set(&task->err, ERR_BAD_REQUEST, REPLACES_INPUT);
 
-    /* A link that the user named is written through. */
-    char target[PATH_MAX];
     struct whole_file file;
-    int code = whole_file_open(&file, is_named && realpath(path, target) ? target : path, &task->err);
+    int code = whole_file_open(&file, path, is_named ? SYMLINKS_FOLLOWED : SYMLINKS_REPLACED, &task->err);
     if (!code)
         code = fill_file(task, &file);
     if (!code) {
@@ -225,11 +236,25 @@ static int deliver_to_file(struct task *task)
         task->worker->stage_ns[STAGE_ENCODE] += clock_ns() - start;
     }
     whole_file_close(&file);
+    if (!code && file.note)
+        report("%s: %s", path, file.note);
 
     char shown[PATH_MAX];
     if (!code && task->submission->output_kind == OUTPUT_UNNAMED)
         task->item->line = or_exit(strdup(safe_for(stdout, shown, sizeof shown, path)));
     return code;
+}
+
+/* Appends the name and the separator after it, quoted if the format's readers would otherwise split it. */
+static void append_name_cell(char *out, size_t size, const char *name, enum file_format format)
+{
+    char shown[PATH_MAX];
+    name = safe_for(stdout, shown, sizeof shown, name);
+    bool quoted = format != FORMAT_TEXT && strpbrk(name, format == FORMAT_CSV ? ",\"\r\n" : "\t\"\r\n");
+    append(out, size, "%s", quoted ? "\"" : "");
+    for (; *name; name++)
+        append(out, size, quoted && *name == '"' ? "\"%c" : "%c", *name);
+    append(out, size, "%s%c", quoted ? "\"" : "", format == FORMAT_CSV ? ',' : '\t');
 }
 
 static int deliver_to_stream(struct task *task)
@@ -239,10 +264,9 @@ static int deliver_to_stream(struct task *task)
     if (!result)
         return task->err.code;
 
-    char prefix[PATH_MAX + NUMBER_TEXT_SIZE] = "", shown[PATH_MAX], number[NUMBER_TEXT_SIZE];
+    char prefix[2 * PATH_MAX + NUMBER_TEXT_SIZE] = "", number[NUMBER_TEXT_SIZE];
     if (workload->items->count > 1)
-        append(prefix, sizeof prefix, "%s%c", safe_for(stdout, shown, sizeof shown, task->item->input),
-               task->write.format == FORMAT_CSV ? ',' : '\t');
+        append_name_cell(prefix, sizeof prefix, task->item->input, task->write.format);
     /* A single number can wait for the earlier results without holding up a thread. */
     if (task->type.rank == 0 && format_is_text(task->write.format) && workload->stream == STDOUT_FILENO) {
         format_number(number, task->type.dtype, result);

@@ -1,7 +1,8 @@
 #include "client/gpuctl/batch/batch.h"
 #include "client/gpuctl/usage/help.h"
 
-enum { FLAG_THEN, FLAG_WITH };
+/* The flags whose meaning depends on their place. */
+enum { FLAG_THEN, FLAG_WITH, FLAG_WITH_COLUMN, PLACED_FLAG_COUNT };
 
 /* Whether a flag takes a value is the daemon's to say, so this is a first look, for what is needed to reach
  * it. Sets `*named` if anything may be an op. */
@@ -22,18 +23,30 @@ static int store_flag(struct submission *submission, struct chain *chain, struct
                       const struct argument *argument, struct invocation *call, bool *help)
 {
     int index = flag_find(call->command->flags, argument);
-    if (index != FLAG_THEN && index != FLAG_WITH)
+    if (index == flag_index(call->command, "column") && call->values[index])
+        report("--column is given again, and the last one holds for every input; use --column a,b for "
+               "several columns, or --with-column for a --with");
+    if (index < 0 || index >= PLACED_FLAG_COUNT)
         return chain_store_flag(chain, arguments, argument, call, help);
 
     const char *value;
     if (arguments_value(arguments, argument, &call->command->flags[index], &value))
         return EXIT_USAGE;
-    if (index == FLAG_THEN)
-        return chain->count ? chain_add(chain, value) : fail(EXIT_USAGE, "--then must follow the first op");
-    if (submission->with_count == MAX_INPUTS - 1)
-        return fail(EXIT_USAGE, "too many --with; there are only y, z and w");
-    submission->with[submission->with_count++] = value;
-    return 0;
+    if (index == FLAG_WITH) {
+        if (submission->with_count == MAX_INPUTS - 1)
+            return fail(EXIT_USAGE, "too many --with; there are only y, z and w");
+        submission->with[submission->with_count++] = value;
+        return 0;
+    }
+    if (index == FLAG_WITH_COLUMN) {
+        if (submission->with_count == 0)
+            return fail(EXIT_USAGE, "--with-column must follow the --with that it is for");
+        submission->with_columns[submission->with_count - 1] = value;
+        return 0;
+    }
+    if (chain->count == 0)
+        return fail(EXIT_USAGE, "--%s must follow the first op", call->command->flags[index].name);
+    return chain_add(chain, value);
 }
 
 static int parse_and_run(struct invocation *call, struct gpujob *gpu, const struct gpujob_value *ops)
@@ -107,6 +120,8 @@ const struct command command_submit = {
         {
             [FLAG_THEN] = {"then", 0, "OP", "add a step, whose x is the result of the one before"},
             [FLAG_WITH] = {"with", 0, "INPUT", "a further array for expressions: y, then z, then w"},
+            [FLAG_WITH_COLUMN] = {"with-column", 0, "NAME|N",
+                                  "as --column, for the nearest --with before it"},
             WRITE_FLAGS,
             {"jobs", 'j', "N", "how many inputs to work on at once (default: the cores)"},
             READ_FLAGS,

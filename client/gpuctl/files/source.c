@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 /* Up to here, reading is quicker than mapping. */
@@ -55,14 +54,10 @@ static int load(struct source *source, const char *input, struct error *err)
 
     struct stat info;
     if (fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && info.st_size > SMALL_FILE_BYTES &&
-        lseek(fd, 0, SEEK_CUR) == 0) {
-        void *mapping = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-        if (mapping != MAP_FAILED) {
-            source->fd = fd;
-            source->bytes.data = mapping;
-            source->bytes.size = (size_t)info.st_size;
-            return 0;
-        }
+        lseek(fd, 0, SEEK_CUR) == 0 && mapping_open(&source->mapping, fd, (size_t)info.st_size)) {
+        source->bytes.data = source->mapping.data;
+        source->bytes.size = source->mapping.size;
+        return 0;
     }
     int code = read_to_end(source, fd, err);
     close(fd);
@@ -71,25 +66,23 @@ static int load(struct source *source, const char *input, struct error *err)
 
 static void unload(struct source *source)
 {
-    if (source->fd >= 0) {
-        munmap((void *)source->bytes.data, source->bytes.size);
-        close(source->fd);
-    } else {
+    if (source->bytes.data != source->mapping.data)
         free((void *)source->bytes.data);
-    }
-    source->fd = -1;
+    mapping_close(&source->mapping);
     source->bytes.data = NULL;
 }
 
 int source_open(struct source *source, const char *input, const struct read_options *options,
                 const struct sample_allocator *allocator, struct error *err)
 {
-    *source = (struct source){.fd = -1, .bytes.name = names_stdin(input) ? NULL : input};
+    *source = (struct source){.bytes.name = names_stdin(input) ? NULL : input};
     if (names_buffer(input)) {
         source->buffer = input + 1;
         return 0;
     }
-    if (load(source, input, err) || format_read(&source->bytes, options, allocator, &source->decoded, err))
+    int code =
+        load(source, input, err) || format_read(&source->bytes, options, allocator, &source->decoded, err);
+    if (mapping_check(&source->mapping, err) || code)
         return err->code;
     if (!source->decoded.in_place)
         unload(source);
@@ -100,10 +93,4 @@ void source_close(struct source *source)
 {
     decoded_release(&source->decoded);
     unload(source);
-}
-
-bool source_has_shrunk(const struct source *source)
-{
-    struct stat info;
-    return source->fd >= 0 && fstat(source->fd, &info) == 0 && (size_t)info.st_size < source->bytes.size;
 }

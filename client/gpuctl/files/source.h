@@ -1,6 +1,7 @@
 /* One input, opened and decoded, and the flags that say how. */
 #pragma once
 
+#include "client/gpuctl/files/mapping.h"
 #include "client/gpuctl/formats/formats.h"
 #include "client/gpuctl/usage/command.h"
 
@@ -19,8 +20,8 @@
 int source_parse_flags(const struct invocation *call, struct read_options *read);
 
 struct source {
-    const char *buffer; /* the name of a buffer; the rest is then unused */
-    int fd;             /* of a large regular file, which `bytes` maps; else -1 */
+    const char *buffer;     /* the name of a buffer; the rest is then unused */
+    struct mapping mapping; /* of a large regular file, for as long as `bytes` is */
     struct file_bytes bytes;
     struct decoded decoded;
 };
@@ -29,6 +30,3 @@ struct source {
 int source_open(struct source *source, const char *input, const struct read_options *options,
                 const struct sample_allocator *allocator, struct error *err);
 void source_close(struct source *source);
-
-/* Whether the file that holds the samples is now shorter than when it was read. */
-bool source_has_shrunk(const struct source *source);

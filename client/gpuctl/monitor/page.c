@@ -43,7 +43,25 @@ static void print_device(const struct page *page)
     if (gpujob_value_get(device, "memory_others"))
         fprintf(page->out, "; other programs hold %s",
                 show_bytes(value_number(device, "memory_others")).text);
+    if (*value_text(device, "gpu_unused")) {
+        fputs("\n         A GPU is present but unused: ", page->out);
+        print_escaped(page->out, device, "gpu_unused");
+    }
     putc('\n', page->out);
+}
+
+static void print_inherited(const struct page *page)
+{
+    const struct gpujob_value *inherited = gpujob_value_get(page->status, "inherited");
+    size_t count = gpujob_value_count(inherited);
+    for (size_t i = 0; i < count; i++) {
+        char name[ESCAPED_SIZE];
+        const char *key = gpujob_value_key(inherited, i);
+        fprintf(page->out, "%s%s=", i == 0 ? "Inherits " : ", ", escape(name, sizeof name, key, strlen(key)));
+        value_write_json(page->out, gpujob_value_at(inherited, i));
+    }
+    if (count > 0)
+        putc('\n', page->out);
 }
 
 static void print_memory(const struct page *page)
@@ -145,6 +163,7 @@ void page_print_summary(const struct page *page)
             show_duration(1e6 * value_number(page->status, "uptime_s")).text,
             show_count((double)connections).text, connections == 1 ? "" : "s");
     print_device(page);
+    print_inherited(page);
     print_memory(page);
     print_holders(page);
     print_streams(page);

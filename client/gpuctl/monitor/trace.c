@@ -1,5 +1,6 @@
 /* Jobs in the Trace Event format. Each stream is a process, whose track holds its jobs' upload, run and
  * download spans. Waits overlap freely, so they are async events, which a viewer stacks beside that track. */
+#include "client/gpuctl/base/paths.h"
 #include "client/gpuctl/files/whole_file.h"
 #include "client/gpuctl/monitor/query.h"
 
@@ -195,7 +196,7 @@ static int write_and_close(FILE *out, const char *path, const struct job_rows *r
 static int save_trace(const char *path, const struct job_rows *rows)
 {
     struct stat info;
-    if (strcmp(path, "-") == 0) {
+    if (names_stdout(path)) {
         write_trace(stdout, rows);
         return 0;
     }
@@ -205,11 +206,13 @@ static int save_trace(const char *path, const struct job_rows *rows)
     struct whole_file file;
     struct error err;
     whole_file_catch_signals();
-    int failure = whole_file_open(&file, path, &err) ? report_error(path, &err) : 0;
+    int failure = whole_file_open(&file, path, SYMLINKS_FOLLOWED, &err) ? report_error(path, &err) : 0;
     if (!failure)
         failure = write_and_close(fdopen(dup(file.fd), "w"), path, rows);
     if (!failure && whole_file_commit(&file, false, &err))
         failure = report_error(path, &err);
+    if (!failure && file.note)
+        report("%s: %s", path, file.note);
     whole_file_close(&file);
     return failure;
 }
