@@ -6,13 +6,6 @@
 
 #include <stdlib.h>
 
-void cuda_enter(struct device *device)
-{
-    static _Thread_local bool entered;
-    if (!entered)
-        entered = cudaSetDevice(cuda_of(device)->index) == cudaSuccess;
-}
-
 static void note_reserved(struct cuda_device *cuda)
 {
     uint64_t bytes;

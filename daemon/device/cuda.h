@@ -46,7 +46,12 @@ static inline struct cuda_stream *cuda_stream_of(struct stream *stream)
 }
 
 /* Makes the device current on a thread that may not have used it yet. */
-void cuda_enter(struct device *device);
+static inline void cuda_enter(struct device *device)
+{
+    static _Thread_local bool entered;
+    if (!entered)
+        entered = cudaSetDevice(cuda_of(device)->index) == cudaSuccess;
+}
 
 /* `cost` is that of the work before `event`, which the watchdog allows for. */
 int cuda_event_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cost, struct error *err);

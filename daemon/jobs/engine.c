@@ -19,7 +19,7 @@ int engine_start(struct engine *engine, uv_loop_t *loop, struct device *device,
     engine->log = joblog_open(settings->db, settings->history_limit, engine_backend(engine));
     if (!engine->counters || !engine->log)
         return error_host_memory(err);
-    return scheduler_start(engine, settings->streams, err);
+    return scheduler_start(engine, settings->streams, job_finish, err);
 }
 
 void engine_drop_buffers(struct engine *engine)

@@ -166,6 +166,13 @@ void jobs_stop_unstarted(struct session *session, const struct error *err)
     session->reviewing = false;
 }
 
+void jobs_abandon(struct session *session)
+{
+    jobs_stop_unstarted(session, &(struct error){ERR_CANCELLED, "the client has gone"});
+    list_for_each(struct job, job, &session->jobs, session_link)
+        job->work.abandoned = true;
+}
+
 /* Queues a waiting job if it has all that it needs, or fails it if it never will. */
 static void review(struct job *job)
 {

@@ -63,8 +63,10 @@ int job_plan(struct session *session, struct request *request, struct array_type
 /* Fails a job that has not started. */
 void job_stop(struct job *job, const struct error *err);
 void jobs_stop_unstarted(struct session *session, const struct error *err);
+/* For a session that has closed. Its running jobs are still answered when they end. */
+void jobs_abandon(struct session *session);
 
-/* For the scheduler: the stream has left the outcome in the job's work. */
+/* Answers and logs a job that is in no queue, from the outcome in its work. */
 void job_finish(struct job *job);
 
 static inline enum job_class job_class(const struct job *job)

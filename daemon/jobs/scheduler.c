@@ -15,10 +15,10 @@ static void on_retry(uv_timer_t *timer)
     scheduler_wake(timer->data);
 }
 
-int scheduler_start(struct engine *engine, unsigned streams, struct error *err)
+int scheduler_start(struct engine *engine, unsigned streams, void (*ended)(struct job *), struct error *err)
 {
     struct scheduler *scheduler = &engine->scheduler;
-    *scheduler = (struct scheduler){.stream_count = streams};
+    *scheduler = (struct scheduler){.ended = ended, .stream_count = streams};
     list_init(&scheduler->running);
     uv_timer_init(engine->loop, &scheduler->retry);
     scheduler->retry.data = scheduler;
@@ -81,7 +81,7 @@ static void job_returned(struct letter *letter)
 
     if (work->error.code == ERR_DEVICE_LOST)
         engine->refusal = work->error;
-    job_finish(job);
+    scheduler->ended(job);
 }
 
 /* Small jobs are left on `express`, to be handed over together. */
@@ -141,12 +141,13 @@ static bool may_start(const struct job *job)
 /* False if the job is still queued. */
 static bool try_start(struct job *job, struct list *express, uint64_t now_ns)
 {
-    struct error err;
-    enum admission verdict = admission_judge(job, &err);
-    if (verdict == ADMIT_NOW)
+    enum admission verdict = admission_judge(job, &job->work.error);
+    if (verdict == ADMIT_NOW) {
         start_job(job, express, now_ns);
-    else if (verdict == ADMIT_NEVER)
-        job_stop(job, &err);
+    } else if (verdict == ADMIT_NEVER) {
+        scheduler_withdraw(job);
+        job->engine->scheduler.ended(job);
+    }
     return verdict != ADMIT_LATER;
 }
 

@@ -11,6 +11,7 @@ struct stream_slot {
 };
 
 struct scheduler {
+    void (*ended)(struct job *job);              /* takes back a job that has run, or never can */
     struct stream_slot streams[MAX_STREAMS + 1]; /* the express stream is the last of them */
     unsigned stream_count;
     unsigned idle_streams[MAX_STREAMS], idle_count; /* a stack: the last to finish may still be awake */
@@ -27,7 +28,7 @@ struct scheduler {
     uv_timer_t retry;
 };
 
-int scheduler_start(struct engine *engine, unsigned streams, struct error *err);
+int scheduler_start(struct engine *engine, unsigned streams, void (*ended)(struct job *), struct error *err);
 /* Once no job is running. */
 void scheduler_stop(struct scheduler *scheduler);
 

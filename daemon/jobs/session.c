@@ -1,8 +1,9 @@
 #include "daemon/jobs/session.h"
 
+#include "daemon/base/basics.h"
 #include "daemon/jobs/buffer.h"
-#include "daemon/jobs/job.h"
 #include "daemon/jobs/region.h"
+#include "protocol/text.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -42,11 +43,7 @@ void session_open(struct session *session, struct engine *engine, struct user *u
 
 void session_close(struct session *session)
 {
-    struct error gone = {ERR_CANCELLED, "the client has gone"};
     session->closed = true;
-    jobs_stop_unstarted(session, &gone);
-    list_for_each(struct job, job, &session->jobs, session_link)
-        job->work.abandoned = true;
     buffers_free_all(&session->buffers);
     list_for_each_safe(struct region, region, &session->regions, link)
         region_detach(region);

@@ -31,7 +31,7 @@ struct session {
 
 void session_open(struct session *session, struct engine *engine, struct user *user, pid_t pid);
 
-/* Drops everything that it holds. Running jobs are abandoned, and still answered when they end. */
+/* Drops its buffers and regions. */
 void session_close(struct session *session);
 
 /* Once it is closed and has no jobs. */

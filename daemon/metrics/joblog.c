@@ -120,8 +120,8 @@ static enum logfile_outcome write_step(struct joblog *log, uint64_t limit, bool 
 /* Called with the lock held, when both batches are empty. */
 static void sleep_until_needed(struct joblog *log)
 {
-    /* Only the batch that the loop cannot reach may be given back to the system, so each has a turn. */
-    for (int turn = 0; turn < 2 && log->filling.size == 0; turn++) {
+    /* Only the batch that the loop cannot reach may be given back to the system, so they are swapped. */
+    for (int swaps = 0; swaps < 2 && log->filling.size == 0; swaps++) {
         char *spare = log->filling.bytes;
         log->filling.bytes = log->draining.bytes;
         log->draining.bytes = spare;

@@ -1,4 +1,4 @@
-/* One client's socket: reading requests, within limits, and sending replies. Loop thread only. */
+/* One client's socket: its life, what it is charged, and sending its replies. Loop thread only. */
 #pragma once
 
 #include "daemon/rpc/inbox.h"
@@ -43,6 +43,11 @@ static inline struct connection *connection_of(struct session *session)
     return container_of(session, struct connection, session);
 }
 
+static inline struct user *connection_user(const struct connection *connection)
+{
+    return connection->session.user;
+}
+
 static inline size_t connection_pending(const struct connection *connection)
 {
     return connection->session.job_count + connection->calls;
@@ -56,9 +61,14 @@ void connection_close(struct connection *connection);
 /* Frees a closed connection if nothing refers to it any more. */
 void connection_reap(struct connection *connection);
 
-/* Serves requests until a few are done, none can be, or the time is up. */
-void connection_serve(struct connection *connection, uint64_t until_ns);
+/* Starts or stops polling for UV_READABLE or UV_WRITABLE. */
+void connection_watch(struct connection *connection, int event, bool wanted);
+/* Brings the charges in line with what the inbox and the outbox hold. */
+void connection_settle_charges(struct connection *connection);
+/* Drops what it has sent and is not yet served. */
+void connection_end_input(struct connection *connection);
 
+void connection_request_flush(struct connection *connection);
 /* Call after packing a reply into the outbox. */
 void connection_replied(struct connection *connection);
 /* `busy` leaves the system call to a courier. */

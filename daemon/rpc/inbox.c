@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* One read's worth of a large message, so that the loop soon turns to other clients. */
+/* One read's worth of a large message, so that the loop soon gets to other clients. */
 #define MAX_READ_BYTES (256 * KIB)
 /* A long list shows its size an element at a time, so up to here the capacity doubles. */
 #define DOUBLING_BYTES (4 * MIB)

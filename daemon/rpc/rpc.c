@@ -1,7 +1,7 @@
 #include "daemon/rpc/rpc.h"
 
 #include "daemon/metrics/gpu_monitor.h"
-#include "daemon/rpc/connection.h"
+#include "daemon/rpc/intake.h"
 #include "daemon/rpc/reply.h"
 
 /* How long one user's requests may take in a turn of the loop. */
@@ -41,7 +41,7 @@ bool rpc_serve(struct rpc *rpc)
         if (now_ns < user->next_slice_ns)
             continue;
         do
-            connection_serve(list_pop(&user->ready_connections, struct connection, serve_link), until_ns);
+            intake_serve(list_pop(&user->ready_connections, struct connection, serve_link), until_ns);
         while ((now_ns = clock_ns()) < until_ns && !list_empty(&user->ready_connections));
         /* Some requests take milliseconds to plan. The other users then get as long to themselves. */
         bool alone = user->link.next == user->link.prev;

@@ -1,0 +1,183 @@
+#include "daemon/rpc/intake.h"
+
+#include "daemon/rpc/methods.h"
+#include "daemon/rpc/reply.h"
+
+#include <errno.h>
+#include <poll.h>
+
+enum { REQUESTS_PER_VISIT = 32, KERNEL_MAX_DESCRIPTORS = 253 /* in one message */ };
+
+enum progress { PROGRESS_MADE, PROGRESS_IDLE, PROGRESS_BLOCKED };
+
+/* No more requests will come. The connection closes once those before are answered. */
+static enum progress finish_input(struct connection *connection)
+{
+    connection_end_input(connection);
+    connection_watch(connection, UV_READABLE, false);
+    connection_request_flush(connection);
+    return PROGRESS_IDLE;
+}
+
+/* `id` is NULL if there is no request to blame. */
+static enum progress refuse_input(struct connection *connection, const uint64_t *id, const struct error *err)
+{
+    if (id)
+        reply_error(connection, *id, err);
+    shutdown(connection->fd, SHUT_RD);
+    return finish_input(connection);
+}
+
+/* False if they are too many, or some were lost; the rest can then no longer be matched with requests. */
+static bool queue_descriptors(struct connection *connection, struct msghdr *message)
+{
+    struct user *user = connection_user(connection);
+    bool kept_all = !(message->msg_flags & MSG_CTRUNC);
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
+        size_t count = part->cmsg_type == SCM_RIGHTS ? (part->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+        for (size_t i = 0; i < count; i++) {
+            int fd;
+            memcpy(&fd, CMSG_DATA(part) + i * sizeof fd, sizeof fd);
+            kept_all &= connection->descriptor_count < MAX_QUEUED_DESCRIPTORS &&
+                        quota_has_room(user, RES_DESCRIPTORS, 1);
+            quota_force(user, RES_DESCRIPTORS, 1);
+            if (kept_all)
+                connection->descriptors[connection->descriptor_count++] = fd;
+            else
+                user_close_descriptor(user, fd);
+        }
+    }
+    return kept_all;
+}
+
+/* Messages that each held a part of the room and waited for more would wait for ever, so the oldest may
+ * always go on. */
+static bool may_grow_inbox(const struct connection *connection)
+{
+    const struct user *user = connection_user(connection);
+    if (quota_has_room(user, RES_REQUEST_BYTES, 0))
+        return true;
+    bool all_are_short = user->users->used[RES_REQUEST_BYTES] > user->users->limit[RES_REQUEST_BYTES];
+    list_for_each(struct connection, other, &connection->rpc->receiving_large, large_link)
+        if (all_are_short || connection_user(other) == user)
+            return other == connection;
+    return false;
+}
+
+static enum progress receive(struct connection *connection)
+{
+    struct inbox *inbox = &connection->inbox;
+    struct error err;
+    if (inbox_capacity_wanted(inbox) > MAX(inbox->capacity, INBOX_BYTES) && !may_grow_inbox(connection))
+        return PROGRESS_BLOCKED;
+    /* Any read may bring descriptors, and those that it was refused are still being closed. */
+    if (connection_user(connection)->used[RES_DESCRIPTORS] >
+        quota_limit(connection_user(connection), RES_DESCRIPTORS))
+        return PROGRESS_BLOCKED;
+    size_t room = inbox_make_room(inbox);
+    connection_settle_charges(connection);
+    if (room == 0) {
+        (void)error_host_memory(&err);
+        return refuse_input(connection, &(uint64_t){0}, &err);
+    }
+
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(KERNEL_MAX_DESCRIPTORS * sizeof(int))];
+    struct iovec into = {inbox->data + inbox->end, room};
+    struct msghdr message = {
+        .msg_iov = &into, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    ssize_t got = recvmsg(connection->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    connection->readable = false; /* If there is more, the next poll says so. */
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return PROGRESS_IDLE;
+    if (got <= 0) {
+        struct pollfd state = {.fd = connection->fd};
+        if (got == 0 && poll(&state, 1, 0) == 0)
+            return finish_input(connection); /* only half closed */
+        connection_close(connection);
+        return PROGRESS_IDLE;
+    }
+    if (!queue_descriptors(connection, &message)) {
+        error_format(
+            &err, ERR_TOO_LARGE,
+            "too many descriptors; at most %d may wait for an attach, within the user's share of the "
+            "daemon's RLIMIT_NOFILE",
+            MAX_QUEUED_DESCRIPTORS);
+        return refuse_input(connection, &(uint64_t){0}, &err);
+    }
+    inbox->end += (size_t)got;
+    return PROGRESS_MADE;
+}
+
+static enum progress serve_message(struct connection *connection, const struct message_head *head)
+{
+    struct inbox *inbox = &connection->inbox;
+    struct rpc *rpc = connection->rpc;
+    struct request request = {.id = head->id};
+    struct error err;
+    msgpack_object message;
+    const struct method *method = NULL;
+
+    if (head->kind == MESSAGE_REQUEST) {
+        msgpack_zone_clear(&rpc->zone);
+        if (msgpack_unpack(inbox->data + inbox->start, inbox->frame.size, NULL, &rpc->zone, &message) !=
+            MSGPACK_UNPACK_SUCCESS) {
+            (void)error_host_memory(&err);
+            return refuse_input(connection, &head->id, &err);
+        }
+        method = method_find(&message.via.array.ptr[2]);
+        connection->gate = method && method->gate && !method->gate(connection) ? method->gate : NULL;
+        if (connection->gate)
+            return PROGRESS_BLOCKED;
+    }
+    if (!inbox_lend(inbox, &request)) {
+        (void)error_host_memory(&err);
+        return refuse_input(connection, &head->id, &err);
+    }
+    connection_settle_charges(connection);
+    if (head->kind == MESSAGE_REQUEST)
+        method_call(connection, method, &message, &request);
+    inbox_consume(inbox, &request, &rpc->engine->housekeeping);
+    connection->message_since_ns = 0;
+    return PROGRESS_MADE;
+}
+
+static enum progress advance(struct connection *connection)
+{
+    struct session *session = &connection->session;
+    struct message_head head;
+    struct error err;
+    if (inbox_scan(&connection->inbox, &head, &err))
+        return refuse_input(connection, head.has_id ? &head.id : NULL, &err);
+    if (!connection->inbox.frame.complete)
+        return connection->readable ? receive(connection) : PROGRESS_IDLE;
+    if (!session_may_reply(session, session->unsent_bytes, 0) ||
+        (connection->gate && !connection->gate(connection)))
+        return PROGRESS_BLOCKED;
+    return serve_message(connection, &head);
+}
+
+void intake_serve(struct connection *connection, uint64_t until_ns)
+{
+    enum progress progress;
+    int visits = 0;
+    do
+        progress = advance(connection);
+    while (progress == PROGRESS_MADE &&
+           (++visits < 2 || (visits <= REQUESTS_PER_VISIT && clock_ns() < until_ns)));
+
+    connection->blocked = progress == PROGRESS_BLOCKED;
+    if (connection->input_ended)
+        return;
+    if (progress == PROGRESS_MADE) {
+        list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
+    } else if (progress == PROGRESS_BLOCKED) {
+        list_append(&connection_user(connection)->blocked_connections, &connection->serve_link);
+        connection->message_since_ns = 0;
+    } else {
+        connection_watch(connection, UV_READABLE, true);
+        if (inbox_is_empty(&connection->inbox))
+            inbox_clear(&connection->inbox, &connection->rpc->engine->housekeeping);
+        else if (connection->message_since_ns == 0)
+            connection->message_since_ns = until_ns;
+    }
+}
