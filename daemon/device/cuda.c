@@ -5,6 +5,9 @@
 #include "kernels/runtime/workers.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+enum { OLDEST_ARCHITECTURE = 75 };
 
 static void note_reserved(struct cuda_device *cuda)
 {
@@ -15,9 +18,21 @@ static void note_reserved(struct cuda_device *cuda)
 
 static void cuda_trim(struct device *device, uint64_t keep_bytes)
 {
+    if (!cuda_of(device)->pool)
+        return;
     cuda_enter(device);
     cudaMemPoolTrimTo(cuda_of(device)->pool, keep_bytes);
     note_reserved(cuda_of(device));
+}
+
+static int allocate_without_pool(struct device *device, uint64_t bytes, void **memory, struct error *err)
+{
+    if (cuda_check(cudaMalloc(memory, bytes), "allocating the job's memory", err)) {
+        *memory = NULL;
+        return err->code;
+    }
+    device->reserved_bytes += bytes;
+    return 0;
 }
 
 static int cuda_allocate(struct stream *stream, uint64_t bytes, void **memory, struct error *err)
@@ -25,6 +40,8 @@ static int cuda_allocate(struct stream *stream, uint64_t bytes, void **memory, s
     struct cuda_device *cuda = cuda_of(stream->device);
     cudaStream_t handle = cuda_stream_of(stream)->handle;
     cuda_enter(stream->device);
+    if (!cuda->pool)
+        return allocate_without_pool(stream->device, bytes, memory, err);
     cudaError_t status = cudaMallocFromPoolAsync(memory, bytes, cuda->pool, handle);
     if (status == cudaErrorMemoryAllocation) {
         cudaGetLastError();
@@ -41,9 +58,13 @@ static int cuda_allocate(struct stream *stream, uint64_t bytes, void **memory, s
 
 static void cuda_release(struct device *device, struct stream *stream, void *memory, uint64_t bytes)
 {
-    (void)bytes;
     cudaStream_t handle = stream ? cuda_stream_of(stream)->handle : cuda_of(device)->release_stream;
     cuda_enter(device);
+    if (!cuda_of(device)->pool) {
+        cudaFree(memory); /* waits for every stream */
+        device->reserved_bytes -= bytes;
+        return;
+    }
     cudaFreeAsync(memory, handle);
     /* The stream is idle, so this is quick. Until it is seen to pass, the pool may not trim the block. */
     cudaStreamSynchronize(handle);
@@ -110,6 +131,11 @@ static int open_context(struct cuda_device *cuda, struct error *err)
     int count = 0, driver = 0;
     if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
         return error_set(err, ERR_NOT_FOUND, "no NVIDIA driver is installed");
+    if (driver / 1000 < CUDART_VERSION / 1000)
+        return error_set(err, ERR_NOT_FOUND,
+                         "the NVIDIA driver goes up to CUDA %d.%d, and this gpujobd was built with CUDA %d; "
+                         "upgrade the driver, or build with an older toolkit (12.4 at the least)",
+                         driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
     if (cuda_check(cudaGetDeviceCount(&count), "looking for a GPU", err))
         return err->code;
     if (cuda->index >= count)
@@ -121,16 +147,35 @@ static int open_context(struct cuda_device *cuda, struct error *err)
     if (cuda_check(cudaSetDevice(cuda->index), "opening the GPU", err) ||
         cuda_check(cudaGetDeviceProperties(&properties, cuda->index), "describing the GPU", err) ||
         cuda_check(cudaDeviceGetPCIBusId(device->pci_bus_id, sizeof device->pci_bus_id, cuda->index),
-                   "describing the GPU", err) ||
-        cuda_check(copy_kernel_probe(), "loading the kernels, which may be built for another GPU", err))
+                   "describing the GPU", err))
+        return err->code;
+    if (10 * properties.major + properties.minor < OLDEST_ARCHITECTURE)
+        return error_set(err, ERR_NOT_FOUND, "GPU %d, %.100s, is older than Turing; set device to another",
+                         cuda->index, properties.name);
+    if (cuda_check(copy_kernel_probe(), "loading the kernels, which may be built for another GPU", err))
         return err->code;
     snprintf(device->name, sizeof device->name, "%s", properties.name);
     device->memory_bytes = properties.totalGlobalMem;
     return 0;
 }
 
+/* GPUJOBD_CUDA_WITHOUT names features to treat as missing, for tests and for drivers that claim too much. */
+static bool has_feature(const struct cuda_device *cuda, enum cudaDeviceAttr attribute, const char *name)
+{
+    const char *denied = getenv("GPUJOBD_CUDA_WITHOUT");
+    int present = 0;
+    if (cudaDeviceGetAttribute(&present, attribute, cuda->index) != cudaSuccess)
+        cudaGetLastError();
+    if (present && !(denied && strstr(denied, name)))
+        return true;
+    log_line("using the GPU without %s", name);
+    return false;
+}
+
 static int open_pool(struct cuda_device *cuda, struct error *err)
 {
+    if (!has_feature(cuda, cudaDevAttrMemoryPoolsSupported, "memory-pools"))
+        return 0;
     struct cudaMemPoolProps properties = {
         .allocType = cudaMemAllocationTypePinned,
         .location = {.type = cudaMemLocationTypeDevice, .id = cuda->index},
@@ -149,9 +194,11 @@ static int open_pool(struct cuda_device *cuda, struct error *err)
 
 static int open_links(struct cuda_device *cuda, struct error *err)
 {
+    bool may_batch = has_feature(cuda, cudaDevAttrCanUseHostPointerForRegisteredMem, "host-pointers");
     cudaError_t status = cudaSuccess;
     for (struct cuda_link *link = cuda->links; link < cuda->links + DIRECTION_COUNT && !status; link++) {
         link->lock = BRIEF_MUTEX;
+        link->may_batch = may_batch;
         status = cudaStreamCreateWithFlags(&link->handle, cudaStreamNonBlocking);
     }
     return cuda_check(status, "creating a stream", err);

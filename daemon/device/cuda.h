@@ -9,12 +9,14 @@
 struct cuda_link {
     cudaStream_t handle;
     pthread_mutex_t lock; /* keeps a copy and its event together */
+    bool may_batch;       /* a batch hands pinned regions' host addresses to the device, which a plain copy
+                             translates */
 };
 
 struct cuda_device {
     struct device base;
     int index;
-    cudaMemPool_t pool;
+    cudaMemPool_t pool;          /* NULL if the device has none */
     cudaStream_t release_stream; /* for memory that no job's stream owns */
     struct cuda_link links[DIRECTION_COUNT];
     bool may_spin;

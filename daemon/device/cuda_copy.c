@@ -24,13 +24,27 @@ static void chunk_add(struct chunk *chunk, void *device, void *host, size_t byte
     chunk->bytes[chunk->count++] = bytes;
 }
 
-static cudaError_t enqueue_on_link(struct cuda_link *link, const struct chunk *chunk, cudaEvent_t done)
+static cudaError_t enqueue_pieces(const struct cuda_link *link, const struct chunk *chunk)
 {
+#if CUDART_VERSION >= 13000
     struct cudaMemcpyAttributes attributes = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream,
                                               .flags = cudaMemcpyFlagPreferOverlapWithCompute};
+    if (link->may_batch)
+        return cudaMemcpyBatchAsync(chunk->to, chunk->from, chunk->bytes, chunk->count, &attributes,
+                                    &(size_t){0}, 1, link->handle);
+#endif
+    enum cudaMemcpyKind kind =
+        chunk->direction == TO_DEVICE ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    cudaError_t status = cudaSuccess;
+    for (size_t i = 0; i < chunk->count && !status; i++)
+        status = cudaMemcpyAsync(chunk->to[i], chunk->from[i], chunk->bytes[i], kind, link->handle);
+    return status;
+}
+
+static cudaError_t enqueue_on_link(struct cuda_link *link, const struct chunk *chunk, cudaEvent_t done)
+{
     pthread_mutex_lock(&link->lock);
-    cudaError_t status = cudaMemcpyBatchAsync(chunk->to, chunk->from, chunk->bytes, chunk->count, &attributes,
-                                              &(size_t){0}, 1, link->handle);
+    cudaError_t status = enqueue_pieces(link, chunk);
     /* Even after a failure, so that cuda_settle can wait for any part that was queued. */
     cudaError_t recorded = cudaEventRecord(done, link->handle);
     pthread_mutex_unlock(&link->lock);

@@ -16,7 +16,11 @@ if(native)
     set(CMAKE_CUDA_ARCHITECTURES ${native})
 endif()
 
-foreach(peer context copy cub cub_scan)
+set(peers context copy)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13) # these use the interface of its CUB
+    list(APPEND peers cub cub_scan)
+endif()
+foreach(peer IN LISTS peers)
     add_executable(peer_${peer} peer_${peer}.cu)
 endforeach()
 

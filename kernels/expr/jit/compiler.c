@@ -4,6 +4,8 @@
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
 #include <nvrtc.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -24,7 +26,7 @@
     X(GetPTXSize)                                                                                            \
     X(GetPTX)
 
-enum { MAX_ARCHS = 128, MAX_OPTIONS = 8 };
+enum { MAX_ARCHS = 128, MAX_OPTIONS = 8, LIBRARY_NAME_SIZE = 48 };
 
 /* Written once, under the lock, and never unloaded. */
 static struct {
@@ -42,17 +44,59 @@ struct options {
     char arch[32];
 };
 
+static void *open_in(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s%s", folder, *folder ? "/" : "", name);
+    return dlopen(path, RTLD_NOW);
+}
+
+/* That of the release that built the daemon, or else of any other whose code the driver can load. */
+static void *open_library(char name[LIBRARY_NAME_SIZE], struct error *err)
+{
+    static const int releases[] = {CUDART_VERSION / 1000, 13, 12};
+    static const char *const folders[] = {"" /* the loader's */, CUDA_LIBRARY_DIR, "/usr/local/cuda/lib64"};
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    for (size_t i = 0; i < sizeof releases / sizeof *releases; i++) {
+        if (i > 0 && driver > 0 && releases[i] > driver / 1000)
+            continue;
+        snprintf(name, LIBRARY_NAME_SIZE, "libnvrtc.so.%d", releases[i]);
+        for (size_t j = 0; j < sizeof folders / sizeof *folders; j++) {
+            void *library = open_in(folders[j], name);
+            if (library)
+                return library;
+            if (i == 0 && j == 0)
+                error_format(
+                    err, ERR_INTERNAL,
+                    "expressions need NVRTC on a GPU, and it did not load (%s); install %s where the "
+                    "daemon's loader looks, or run the daemon with backend=cpu",
+                    dlerror(), name);
+        }
+    }
+    return NULL;
+}
+
+/* NVRTC opens this by name at its first compile, which finds it off the loader's path only if it is loaded
+ * already. If it is not beside NVRTC, that compile says so. */
+static void preload_builtins(int major, int minor)
+{
+    Dl_info info;
+    char folder[PATH_MAX], name[LIBRARY_NAME_SIZE];
+    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", major, minor);
+    if (dladdr((void *)nvrtc.Version, &info) && realpath(info.dli_fname, folder))
+        open_in(dirname(folder), name);
+}
+
 static int load_library(struct error *err)
 {
-    char name[32], path[sizeof CUDA_LIBRARY_DIR + sizeof name];
-    snprintf(name, sizeof name, "libnvrtc.so.%d", CUDART_VERSION / 1000);
-    snprintf(path, sizeof path, "%s/%s", CUDA_LIBRARY_DIR, name);
-    void *library = dlopen(name, RTLD_NOW);
-    if (!library && !(library = dlopen(path, RTLD_NOW)))
-        return error_set(err, ERR_INTERNAL,
-                         "expressions need NVRTC on a GPU, and it did not load (%s); install %s where the "
-                         "daemon's loader looks, or run the daemon with backend=cpu",
-                         dlerror(), name);
+    char name[LIBRARY_NAME_SIZE];
+    struct error missing;
+    void *library = open_library(name, &missing);
+    if (!library) {
+        *err = missing;
+        return ERR_INTERNAL;
+    }
 #define LOOK_UP(function)                                                                                    \
     if (!(nvrtc.function = (__typeof__(nvrtc.function))dlsym(library, "nvrtc" #function)))                   \
         return error_set(err, ERR_INTERNAL, "%s lacks nvrtc" #function "; install a whole NVRTC", name);
@@ -62,6 +106,7 @@ static int load_library(struct error *err)
     if (nvrtc.Version(&major, &minor) || nvrtc.GetNumSupportedArchs(&nvrtc.arch_count) ||
         nvrtc.arch_count > MAX_ARCHS || nvrtc.GetSupportedArchs(nvrtc.archs))
         return error_set(err, ERR_INTERNAL, "%s does not say what it supports; install a whole NVRTC", name);
+    preload_builtins(major, minor);
     nvrtc.version = 100 * major + minor;
     return 0;
 }

@@ -19,7 +19,7 @@ const char *const jit_header_texts[] = {
 @header_texts@};
 ]])
 
-target_sources(kernels PRIVATE expr/jit/compiler.c expr/jit/launch.c expr/jit/memory_cache.c
+target_sources(kernels PRIVATE expr/jit/compiler.c expr/jit/driver.c expr/jit/launch.c expr/jit/memory_cache.c
                                ${CMAKE_CURRENT_BINARY_DIR}/jit_headers.c)
 set_source_files_properties(expr/jit/compiler.c PROPERTIES COMPILE_DEFINITIONS
                             CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")

@@ -1,4 +1,5 @@
 /* What a step does with its generated kernel. */
+#include "kernels/expr/jit/driver.h"
 #include "kernels/expr/jit/memory_cache.h"
 #include "kernels/runtime/cuda_check.h"
 
@@ -28,8 +29,7 @@ int expr_launch(const struct expr_kernel *kernel, const struct step_memory *memo
     memcpy(arguments.operands, memory->operands, sizeof arguments.operands);
     memcpy(arguments.numbers, kernel->expr.numbers, sizeof arguments.numbers);
     void *parameters[] = {&arguments, (void *)launch};
-    cudaError_t status =
-        cudaLaunchKernel(cached_kernel_function(kernel->held), (dim3){(unsigned)blocks, 1, 1},
-                         (dim3){threads, 1, 1}, parameters, 0, stream);
-    return cuda_check(status, "launching an expression's kernel", err);
+    CUresult status = driver_get()->LaunchKernel(cached_kernel_function(kernel->held), (unsigned)blocks, 1, 1,
+                                                 threads, 1, 1, 0, stream, parameters, NULL);
+    return cuda_check((cudaError_t)status, "launching an expression's kernel", err);
 }

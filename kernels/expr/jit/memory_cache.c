@@ -2,6 +2,7 @@
 
 #include "kernels/expr/hash.h"
 #include "kernels/expr/jit/compiler.h"
+#include "kernels/expr/jit/driver.h"
 #include "kernels/runtime/cuda_check.h"
 
 #include <pthread.h>
@@ -12,8 +13,8 @@ struct cached_kernel {
     TAILQ_ENTRY(cached_kernel) link;
     unsigned references;
     bool loaded; /* until then, only the thread that is making it refers to it */
-    cudaLibrary_t library;
-    cudaKernel_t function;
+    CUlibrary library;
+    CUfunction function;
 
     /* The key: all that expr_generate reads. */
     uint64_t hash;
@@ -75,7 +76,7 @@ void cached_kernel_release(struct cached_kernel *kernel)
     pthread_mutex_unlock(&lock);
 }
 
-const void *cached_kernel_function(const struct cached_kernel *kernel)
+struct CUfunc_st *cached_kernel_function(const struct cached_kernel *kernel)
 {
     return kernel->function;
 }
@@ -84,6 +85,8 @@ static int compile_for_device(const struct expr_kernel *wanted, struct image *im
 {
     int device, major = 0, minor = 0;
     cudaError_t status = cudaGetDevice(&device);
+    if (!status) /* gives this thread the context, for the driver's calls */
+        status = cudaSetDevice(device);
     if (!status)
         status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
     if (!status)
@@ -101,19 +104,21 @@ static int compile_for_device(const struct expr_kernel *wanted, struct image *im
 
 static int load(struct cached_kernel *kernel, const struct expr_kernel *wanted, struct error *err)
 {
+    const struct driver *driver = driver_get();
+    if (!driver)
+        return error_set(err, ERR_INTERNAL,
+                         "expressions on a GPU need the libcuda.so.1 of driver 525 or later");
     struct image image = {0};
     if (compile_for_device(wanted, &image, err))
         return (int)err->code;
-    cudaError_t status = cudaLibraryLoadData(&kernel->library, image.data, NULL, NULL, 0, NULL, NULL, 0);
-    if (!status) {
-        /* Loading is lazy. Asking for the attributes completes it here, and not in the first launch. */
-        struct cudaFuncAttributes attributes;
-        if ((status = cudaLibraryGetKernel(&kernel->function, kernel->library, "expression")) ||
-            (status = cudaFuncGetAttributes(&attributes, kernel->function)))
-            cudaLibraryUnload(kernel->library);
-    }
+    CUkernel found;
+    CUresult status = driver->LibraryLoadData(&kernel->library, image.data, NULL, NULL, 0, NULL, NULL, 0);
+    /* Loading is lazy. Asking for the context's function completes it here, and not in the first launch. */
+    if (!status && ((status = driver->LibraryGetKernel(&found, kernel->library, "expression")) ||
+                    (status = driver->KernelGetFunction(&kernel->function, found))))
+        driver->LibraryUnload(kernel->library);
     free(image.data);
-    return cuda_check(status, "loading an expression's kernel", err);
+    return cuda_check((cudaError_t)status, "loading an expression's kernel", err);
 }
 
 /* Takes one kernel off the list if there are too many, or gives NULL. */
@@ -181,6 +186,6 @@ struct cached_kernel *cached_kernel_make(const struct expr_kernel *wanted, struc
         return NULL;
     }
     for (struct cached_kernel *surplus; (surplus = take_surplus()); free(surplus))
-        cudaLibraryUnload(surplus->library);
+        driver_get()->LibraryUnload(surplus->library);
     return kernel;
 }

@@ -12,5 +12,5 @@ struct cached_kernel *cached_kernel_find(const struct expr_kernel *wanted);
 struct cached_kernel *cached_kernel_make(const struct expr_kernel *wanted, struct error *err);
 void cached_kernel_release(struct cached_kernel *kernel);
 
-/* For cudaLaunchKernel. */
-const void *cached_kernel_function(const struct cached_kernel *kernel);
+/* For cuLaunchKernel. */
+struct CUfunc_st *cached_kernel_function(const struct cached_kernel *kernel);
