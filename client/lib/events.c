@@ -9,10 +9,10 @@
 int gj_events_open(struct events *events, struct error *err)
 {
     struct epoll_event readable = {.events = EPOLLIN};
-    *events = (struct events){.open = true, .epoll = epoll_create1(EPOLL_CLOEXEC), .bell = -1};
+    *events = (struct events){.open = true, .epoll = epoll_create1(EPOLL_CLOEXEC), .eventfd = -1};
     if (events->epoll >= 0)
-        events->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (events->bell >= 0 && epoll_ctl(events->epoll, EPOLL_CTL_ADD, events->bell, &readable) == 0)
+        events->eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (events->eventfd >= 0 && epoll_ctl(events->epoll, EPOLL_CTL_ADD, events->eventfd, &readable) == 0)
         return 0;
     error_format(err, ERR_IO, "cannot make an event descriptor: %s", strerror(errno));
     gj_events_close(events);
@@ -23,8 +23,8 @@ void gj_events_close(struct events *events)
 {
     if (events->open && events->epoll >= 0)
         close(events->epoll);
-    if (events->open && events->bell >= 0)
-        close(events->bell);
+    if (events->open && events->eventfd >= 0)
+        close(events->eventfd);
     events->open = false;
 }
 
@@ -38,10 +38,10 @@ void gj_events_watch(struct events *events, int socket, bool readable, bool writ
         events->watched = wanted.events;
 }
 
-void gj_events_ring(struct events *events, bool ringing)
+void gj_events_signal(struct events *events, bool signalled)
 {
     eventfd_t count;
-    if (events->open && ringing != events->ringing &&
-        (ringing ? eventfd_write(events->bell, 1) : eventfd_read(events->bell, &count)) == 0)
-        events->ringing = ringing;
+    if (events->open && signalled != events->signalled &&
+        (signalled ? eventfd_write(events->eventfd, 1) : eventfd_read(events->eventfd, &count)) == 0)
+        events->signalled = signalled;
 }

@@ -9,8 +9,8 @@
 
 struct events {
     bool open;
-    int epoll, bell;
-    bool ringing;
+    int epoll, eventfd;
+    bool signalled;   /* whether the eventfd is readable */
     uint32_t watched; /* the socket's events in the set */
 };
 
@@ -20,4 +20,4 @@ void gj_events_close(struct events *events);
 
 /* Each does nothing unless it is open. */
 void gj_events_watch(struct events *events, int socket, bool readable, bool writable);
-void gj_events_ring(struct events *events, bool ringing);
+void gj_events_signal(struct events *events, bool signalled);

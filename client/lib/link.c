@@ -27,7 +27,7 @@ int gj_link_leave(struct gpujob *gpu, int code)
 {
     if (gpu->events.open) {
         gj_events_watch(&gpu->events, gpu->socket, gpu->socket >= 0, has_output(gpu));
-        gj_events_ring(&gpu->events, !TAILQ_EMPTY(&gpu->requests.finished));
+        gj_events_signal(&gpu->events, !TAILQ_EMPTY(&gpu->requests.finished));
     }
     return code;
 }

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -11,8 +11,15 @@ from gpujob._error import refusal
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-    from gpujob._connection import Connection
     from gpujob._link import Link
+
+
+class Owner(Protocol):
+    """What a Buffer needs of its connection."""
+
+    def download(self, buffer: Buffer, out: NDArray[Any] | None = None) -> Any: ...
+    def buffer(self, name: str) -> Buffer: ...
+    def call(self, method: str, /, **params: Any) -> Any: ...
 
 
 class Buffer:
@@ -22,7 +29,7 @@ class Buffer:
     until it is freed or replaced, and all of the user's processes can use it.
     """
 
-    def __init__(self, connection: Connection, link: Link, described: dict[str, Any]) -> None:
+    def __init__(self, connection: Owner, link: Link, described: dict[str, Any]) -> None:
         self._connection = connection
         self._link = link
         self._key: int | str = described["buffer"]

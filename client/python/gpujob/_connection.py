@@ -16,7 +16,7 @@ from gpujob._error import Error, refusal
 from gpujob._job import Job, gives_scalar, wire_steps
 from gpujob._link import Link, Request
 from gpujob._ops import Ops
-from gpujob._regions import Lease, Pool, Region, Turns
+from gpujob._regions import Lease, Pool, Region, Slots
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -57,7 +57,7 @@ class Connection(Ops[Any]):
         self._dialing = threading.Lock()
         self._link: Link | None = None
         self._pool = Pool()
-        self._turns = Turns()
+        self._slots = Slots()
         self._plans: dict[bytes, ArrayType] = {}
 
     def _live_link(self) -> Link:
@@ -118,11 +118,11 @@ class Connection(Ops[Any]):
 
         link = self._live_link()
         if not job.is_quick():
-            job.turn = self._turns.take(wait=not link.in_callback())
+            job.slot = self._slots.take(wait=not link.in_callback())
         try:
             request = job.request(link, self._pool, self._plans, blocking=False)
         except BaseException:
-            job.turn = None
+            job.slot = None
             raise
         future: Future[Any] = Future()
         number = request.id  # a future outlives its request, and should not keep its bytes
@@ -132,7 +132,7 @@ class Connection(Ops[Any]):
                 link.post("cancel", {"request": number})
 
         def settle(answered: Request) -> None:
-            job.turn = None
+            job.slot = None
             if not future.set_running_or_notify_cancel():
                 link.abandon(answered)
             elif answered.error:

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike, NDArray
 
-    from gpujob._connection import Connection
+    from gpujob._buffer import Owner
     from gpujob._link import Link, Request
-    from gpujob._regions import Lease, Pool, Turn
+    from gpujob._regions import Lease, Pool, Slot
 
     Input: TypeAlias = ArrayLike | Buffer
     Steps: TypeAlias = Iterable[Mapping[str, Any]] | Mapping[str, Any]
@@ -73,7 +73,7 @@ def _describe(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
 
 class Job:
     staging: Lease | None = None
-    turn: Turn | None = None
+    slot: Slot | None = None
     result_is_staged = False
 
     def __init__(self, steps: list[dict[str, Any]], inputs: Sequence[Input], options: Options) -> None:
@@ -206,7 +206,7 @@ class Job:
             return refusal(f"{error.message}. {lost[0]!r} {lost[0]._why_unusable()}", error.code)
         return Error(*error.args)
 
-    def result(self, connection: Connection, link: Link, reply: dict[str, Any]) -> Any:
+    def result(self, connection: Owner, link: Link, reply: dict[str, Any]) -> Any:
         staging, self.staging = self.staging, None
         if self.keep:
             return Buffer(connection, link, reply)

@@ -54,11 +54,11 @@ def pack(value: object) -> bytes:
 
 class Waiter:
     done = False
-    bell: SimpleQueue[None] | None = None  # made when it has to sleep while another thread reads
+    wakeups: SimpleQueue[None] | None = None  # made when it has to sleep while another thread reads
 
-    def ring(self) -> None:
-        if self.bell is not None:
-            self.bell.put(None)
+    def wake(self) -> None:
+        if self.wakeups is not None:
+            self.wakeups.put(None)
 
 
 class Request(Waiter):
@@ -81,8 +81,8 @@ class Link:
         connected.setblocking(False)
         self._path = path
         # Tells a sleeping reader that it must write too.
-        self._alarm, self._alarm_button = socket.socketpair()
-        self._alarm_button.setblocking(False)
+        self._alarm, self._alarm_sender = socket.socketpair()
+        self._alarm_sender.setblocking(False)
         self._alarm_fd = self._alarm.fileno()
         self._await_input = self._poller(select.POLLIN)
         self._await_both = self._poller(select.POLLIN | select.POLLOUT)
@@ -105,9 +105,9 @@ class Link:
         self._last_wait = 0.0
 
         self._collector: list[int] = []  # the background thread's id, while it runs
-        self._chores: SimpleQueue[None] = SimpleQueue()  # wakes an idle collector
+        self._idle_wakeups: SimpleQueue[None] = SimpleQueue()  # wakes an idle collector
         self._progress = Waiter()  # wakes a busy one
-        self._owed: set[Request] = set()  # whose callbacks have not run
+        self._callbacks_due: set[Request] = set()  # whose callbacks have not run
         self._answered: deque[Request] = deque()
 
     def _poller(self, events: int) -> Callable[[float], list[tuple[int, int]]]:
@@ -118,7 +118,7 @@ class Link:
 
     def _close_sockets(self) -> None:
         self._open = False
-        for name in ("_socket", "_alarm", "_alarm_button"):
+        for name in ("_socket", "_alarm", "_alarm_sender"):
             if hasattr(self, name):  # __init__ may have run out of descriptors
                 getattr(self, name).close()
 
@@ -139,7 +139,7 @@ class Link:
             self._pending[request.id] = request
             self._outbox.append(request)
             if request.callback:
-                self._owed.add(request)
+                self._callbacks_due.add(request)
                 self._wake_collector()
             self._write()
 
@@ -236,7 +236,7 @@ class Link:
         except BlockingIOError:
             if not by_reader:
                 with contextlib.suppress(BlockingIOError):
-                    self._alarm_button.send(b"!")
+                    self._alarm_sender.send(b"!")
             self._wake_collector()
         except (BrokenPipeError, ConnectionResetError):
             outbox.clear()
@@ -248,12 +248,12 @@ class Link:
             while not waiter.done and self._open:
                 if self._reading.acquire(False):
                     return self._read_for(waiter, deadline)
-                if waiter.bell is None or waiter not in self._sleepers:
-                    waiter.bell = waiter.bell or SimpleQueue()
+                if waiter.wakeups is None or waiter not in self._sleepers:
+                    waiter.wakeups = waiter.wakeups or SimpleQueue()
                     self._sleepers.append(waiter)
                 elif (left := deadline - monotonic()) > 0:
                     with contextlib.suppress(Empty):
-                        waiter.bell.get(timeout=min(left, _LONGEST_SLEEP))
+                        waiter.wakeups.get(timeout=min(left, _LONGEST_SLEEP))
                 else:
                     return False
             return True
@@ -266,7 +266,7 @@ class Link:
                 if waiter in self._sleepers:
                     self._sleepers.remove(waiter)
                 for successor in self._sleepers[:1]:
-                    successor.ring()
+                    successor.wake()
 
     def _read_for(self, waiter: Waiter, deadline: float) -> bool:
         start = now = monotonic()
@@ -332,15 +332,15 @@ class Link:
         request.error = error
         request.keep_alive = None
         request.done = True
-        if request.bell is not None:
-            request.bell.put(None)
+        if request.wakeups is not None:
+            request.wakeups.put(None)
         if not request.wanted:
             self._discard(request)
         if request.callback:
             self._answered.append(request)
         if self._collector and (request.callback or not request.wanted):
             self._progress.done = True
-            self._progress.ring()
+            self._progress.wake()
         self._pending.pop(request.id, None)
 
     def _end(self) -> None:
@@ -357,32 +357,32 @@ class Link:
         if not self._collector:
             # Thread.start waits and takes locks, which suits neither an interrupt nor a finalizer.
             self._collector.extend(map(_thread.start_new_thread, [self._collect], [()]))
-        elif self._chores.empty():
-            self._chores.put(None)
+        elif self._idle_wakeups.empty():
+            self._idle_wakeups.put(None)
 
-    def _has_chores(self) -> bool:
+    def _needs_collector(self) -> bool:
         congested = bool(self._outbox) or len(self._pending) > _UNREAD_REPLIES
-        return bool(self._owed) or (congested and not self.ended)
+        return bool(self._callbacks_due) or (congested and not self.ended)
 
     def _collect(self) -> None:
         """Runs callbacks, and keeps the socket moving when no caller does."""
         while True:
-            while self._has_chores():
+            while self._needs_collector():
                 self._progress.done = False
                 if not self._answered:
                     self._wait(self._progress, monotonic() + _LONGEST_SLEEP)
                 while self._answered:
                     self._run_callback(self._answered.popleft())
             try:
-                self._chores.get(timeout=_COLLECTOR_LINGERS)
+                self._idle_wakeups.get(timeout=_COLLECTOR_LINGERS)
             except Empty:
                 with self._writing:
-                    if not self._has_chores():
+                    if not self._needs_collector():
                         self._collector.clear()
                         return
 
     def _run_callback(self, request: Request) -> None:
         callback, request.callback = request.callback, None
-        self._owed.discard(request)
+        self._callbacks_due.discard(request)
         if callback:
             callback(request)

@@ -27,7 +27,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _IDLE_BYTES = 256 << 20  # kept for later jobs, beyond the two regions used last
 _IDLE_REGIONS = 16
 _PENDING_FUTURES = 8
-_LONGEST_WAIT = 10  # for one of them: a callback may be waiting for the caller in turn
+_LONGEST_WAIT = 10  # for one of them: a callback may itself be waiting for the caller
 _LENT_RESULTS = 8  # results that may live in regions at once; each costs descriptors and pinned memory
 
 
@@ -142,7 +142,7 @@ class Pool:
         self._idle.clear()
 
 
-class Turn:
+class Slot:
     """One of the places for large futures, until it is dropped."""
 
     def __init__(self, free: SimpleQueue[None]) -> None:
@@ -152,7 +152,7 @@ class Turn:
         self._free.put(None)
 
 
-class Turns:
+class Slots:
     """Holds back a caller who submits large jobs faster than they finish, since each takes a region."""
 
     def __init__(self) -> None:
@@ -160,12 +160,12 @@ class Turns:
         for _ in range(_PENDING_FUTURES):
             self._free.put(None)
 
-    def take(self, wait: bool) -> Turn | None:
+    def take(self, wait: bool) -> Slot | None:
         try:
             self._free.get(wait, _LONGEST_WAIT)
         except Empty:
             return None
-        return Turn(self._free)
+        return Slot(self._free)
 
 
 _lent: weakref.WeakValueDictionary[int, Lease] = weakref.WeakValueDictionary()

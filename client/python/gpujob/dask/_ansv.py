@@ -168,10 +168,10 @@ def ansv(
     extremes = _compute_extremes(lines, cmp) if lines.numblocks[-1] > 1 else None
 
     def facing(mirrored: bool) -> Any:
-        turn = (..., slice(None, None, -1 if mirrored else 1))
+        direction = (..., slice(None, None, -1 if mirrored else 1))
         search = _Search(cmp, result, element, lines.shape[-1], mirrored)
-        answers = _search_left(search, lines[turn], None if extremes is None else extremes[turn])
-        return da.moveaxis(answers[turn], -1, axis or 0)
+        answers = _search_left(search, lines[direction], None if extremes is None else extremes[direction])
+        return da.moveaxis(answers[direction], -1, axis or 0)
 
     found: Array = da.stack([facing(False), facing(True)]) if side == "both" else facing(side == "right")
     return found
