@@ -32,7 +32,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* Such as "1.0.0"; a static string. */
+/* Such as "1.1.0"; a static string. */
 const char *gpujob_version(void);
 
 /* ---- Errors ---- */
@@ -78,7 +78,10 @@ enum gpujob_dtype {
     GPUJOB_U64,
     GPUJOB_I64,
     GPUJOB_F32,
-    GPUJOB_F64
+    GPUJOB_F64,
+    /* For storage, as 16 bits each: IEEE's half precision, and the top half of an f32. */
+    GPUJOB_F16,
+    GPUJOB_BF16
 };
 
 enum { GPUJOB_MAX_RANK = 8 };
@@ -135,7 +138,8 @@ struct gpujob_params;
 struct gpujob_params *gpujob_params_new(void);
 void gpujob_params_free(struct gpujob_params *params);
 
-/* Each adds one value. `key` is NULL inside a list. A NULL string is the same as an absent one. */
+/* Each adds one value, in place of any that its map has under `key`. `key` is NULL inside a list. Given a key
+ * and a NULL string, nothing changes. */
 void gpujob_params_bool(struct gpujob_params *params, const char *key, bool value);
 void gpujob_params_int(struct gpujob_params *params, const char *key, int64_t value);
 void gpujob_params_float(struct gpujob_params *params, const char *key, double value);
@@ -170,7 +174,8 @@ void gpujob_job_input_named(struct gpujob_job *job, const char *name);
 /* Forgets the inputs and the output, and keeps the steps and options. */
 void gpujob_job_clear_arrays(struct gpujob_job *job);
 
-/* Adds a step and returns its parameters, which the job owns. */
+/* Adds a step and returns its parameters, which the job owns. Beside those of its op, any step takes "as",
+ * which names its result, and "of", the name of the array that it works on. */
 struct gpujob_params *gpujob_job_step(struct gpujob_job *job, const char *op);
 
 /* The job's own parameters, which it owns: "priority", "deadline_ms" and "label". */

@@ -1,6 +1,7 @@
 #include "client/lib/params.h"
 
 #include "client/lib/types.h"
+#include "protocol/frame.h"
 
 #include <endian.h>
 
@@ -19,6 +20,34 @@ void gpujob_params_free(struct gpujob_params *params)
     free(params);
 }
 
+/* The size of the whole value that starts at `at`; 0 if it is more than a message may hold. */
+static size_t value_size(const struct bytes *packed, size_t at)
+{
+    struct frame frame = {0};
+    struct error err;
+    return frame_scan(&frame, packed->data + at, packed->size - at, &err) || !frame.complete ? 0 : frame.size;
+}
+
+/* Of the innermost open map, whose pairs run from `first` to the end, removes the one that has the key that
+ * was just written at `key_at`. False if there is none. */
+static bool remove_earlier_pair(struct bytes *packed, size_t first, size_t key_at)
+{
+    size_t key_size = packed->size - key_at;
+    for (size_t at = first; at < key_at && !packed->failed;) {
+        size_t name = value_size(packed, at), value = name ? value_size(packed, at + name) : 0;
+        size_t next = at + name + value;
+        if (!value)
+            break;
+        if (name == key_size && memcmp(packed->data + at, packed->data + key_at, key_size) == 0) {
+            memmove(packed->data + at, packed->data + next, packed->size - next);
+            packed->size -= next - at;
+            return true;
+        }
+        at = next;
+    }
+    return false;
+}
+
 /* Counts a value and writes its key. False if the value is not to be written. */
 static bool start_value(struct gpujob_params *params, const char *key, msgpack_packer *packer)
 {
@@ -29,13 +58,17 @@ static bool start_value(struct gpujob_params *params, const char *key, msgpack_p
         params->mistake = key ? "a value in a list has a key; pass NULL" : "a value in a map has no key";
         return false;
     }
+    *packer = gj_bytes_packer(&params->packed);
+    if (key) {
+        size_t key_at = params->packed.size;
+        pack_string(packer, key);
+        if (remove_earlier_pair(&params->packed, inside ? inside->count_at + sizeof(uint32_t) : 0, key_at))
+            return true;
+    }
     if (inside)
         inside->count++;
     else
         params->pairs++;
-    *packer = gj_bytes_packer(&params->packed);
-    if (key)
-        pack_string(packer, key);
     return true;
 }
 

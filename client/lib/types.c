@@ -8,6 +8,7 @@ SAME_VALUE(GPUJOB_INTERNAL, ERR_INTERNAL);
 SAME_VALUE(GPUJOB_NO_DAEMON, ERR_NO_DAEMON);
 SAME_VALUE(GPUJOB_TIMEOUT, ERR_CODE_COUNT);
 SAME_VALUE(GPUJOB_F64, DTYPE_F64);
+SAME_VALUE(GPUJOB_BF16, DTYPE_BF16);
 SAME_VALUE(GPUJOB_MAX_RANK, ARRAY_MAX_RANK);
 
 const char *gpujob_version(void)
@@ -30,7 +31,7 @@ size_t gpujob_type_bytes(const struct gpujob_type *type)
 int gj_type_import(struct array_type *out, const struct gpujob_type *type, struct error *err)
 {
     if (!gpujob_dtype_name(type->dtype))
-        return error_set(err, ERR_BAD_REQUEST, "dtype is %d; it must be one of GPUJOB_U8 to GPUJOB_F64",
+        return error_set(err, ERR_BAD_REQUEST, "dtype is %d; it must be one of GPUJOB_U8 to GPUJOB_BF16",
                          (int)type->dtype);
     if (type->rank < 0 || type->rank > ARRAY_MAX_RANK)
         return error_set(err, ERR_BAD_REQUEST, "rank is %d; it must be 0 to %d", type->rank, ARRAY_MAX_RANK);

@@ -181,6 +181,49 @@ static void plan_needs_no_data_and_shows_the_daemons_errors(void **state)
     gpujob_job_free(job);
 }
 
+static void parameter_that_is_set_again_keeps_the_last(void **state)
+{
+    (void)state;
+    struct gpujob_reply *reply;
+    struct gpujob_job *job = job_on_bytes("\1\2\3", 3);
+    struct gpujob_params *step = gpujob_job_step(job, "reduce");
+    gpujob_params_list(step, "fn");
+    gpujob_params_string(step, NULL, "expr");
+    gpujob_params_end(step);
+    gpujob_params_string(step, "expr", "x * 10");
+    const char *const functions[] = {"sum", "max", NULL, "argmax"};
+    const int results[] = {60, 30, 30, 2};
+    for (int i = 0; i < 4; i++) {
+        gpujob_params_string(step, "fn", functions[i]);
+        gpujob_params_int(gpujob_job_options(job), "deadline_ms", PATIENCE_MS + i);
+        succeeds(gpujob_run(gpu, job, &reply, &err));
+        assert_int_equal(gpujob_value_int(reply->value), results[i]);
+        gpujob_reply_free(reply);
+    }
+    gpujob_job_free(job);
+}
+
+static void each_nested_map_has_keys_of_its_own(void **state)
+{
+    (void)state;
+    struct gpujob_reply *reply;
+    struct gpujob_params *params = gpujob_params_new();
+    gpujob_params_list(params, "in");
+    for (int input = 0; input < 2; input++) {
+        gpujob_params_map(params, NULL);
+        gpujob_params_string(params, "dtype", "f64");
+        gpujob_params_list(params, "shape");
+        gpujob_params_end(params);
+        gpujob_params_string(params, "dtype", input ? "u8" : "i16");
+        gpujob_params_end(params);
+    }
+    gpujob_params_end(params);
+    succeeds(gpujob_call(gpu, "plan", params, &reply, &err));
+    assert_int_equal(reply->type.dtype, GPUJOB_I16);
+    gpujob_reply_free(reply);
+    gpujob_params_free(params);
+}
+
 static void buffers_are_kept_listed_and_freed(void **state)
 {
     (void)state;
@@ -339,6 +382,8 @@ int main(int argc, char **argv)
         TEST(small_window_on_shared_memory_is_refused_untouched),
         TEST(reply_holds_type_value_and_times),
         TEST(plan_needs_no_data_and_shows_the_daemons_errors),
+        TEST(parameter_that_is_set_again_keeps_the_last),
+        TEST(each_nested_map_has_keys_of_its_own),
         TEST(buffers_are_kept_listed_and_freed),
         TEST(file_is_read_and_written_as_a_region),
         TEST(deep_pipeline_keeps_each_result_apart),

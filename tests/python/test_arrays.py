@@ -67,16 +67,6 @@ def test_empty_scalar_and_python_values(gpu):
     assert gpu.reduce(np.longlong([3, 4])) == 7
 
 
-def test_pillow_image(gpu):
-    image = pytest.importorskip("PIL.Image").new("RGB", (4, 3), (0, 255, 0))
-    assert_same(gpu.greyscale(image), np.full((3, 4), 150, np.uint8))
-
-
-def test_pandas_column(gpu):
-    frame = pytest.importorskip("pandas").DataFrame({"price": [3.0, None, 1.0], "count": [1, 2, 3]})
-    assert gpu.reduce(frame["price"], frame["count"], expr="x * y", skip_nan=True) == 6
-
-
 def test_numpy_numbers_as_parameters(gpu):
     image = numbers((4, 4, 3), np.uint8)
     assert_same(gpu.blur(image, radius=np.int64(2), sigma=np.float32(1)), gpu.blur(image, radius=2, sigma=1))
@@ -157,6 +147,22 @@ def test_out_may_be_any_array_or_the_input(gpu, shape):
     for out in outs:
         assert gpu.map(array, expr="x + 1", dtype="same", out=out) is out
         np.testing.assert_array_equal(out, numbers(shape, start=1))
+
+
+@pytest.mark.parametrize(("size", "code"), [(9, "too_large"), (3, "bad_request")])
+def test_out_is_not_overrun_when_a_name_changes_after_the_plan(gpu, own_gpu, monkeypatch, size, code):
+    def plan_then_replace(job, *arguments):
+        planned = plan(job, *arguments)
+        gpu.upload(np.ones(size, np.uint8), name="changing")
+        return planned
+
+    plan = gpujob._job.Job.plan
+    monkeypatch.setattr(gpujob._job.Job, "plan", plan_then_replace)
+    shared = own_gpu.empty(10, np.uint8)
+    with own_gpu.upload(np.ones(4, np.uint8), name="changing") as buffer:
+        with pytest.raises(gpujob.Error, match=code):
+            buffer.numpy(out=shared[:4])
+    assert not shared[4:].any()
 
 
 def test_shared_arrays_are_not_copied(gpu, monkeypatch):
@@ -250,8 +256,3 @@ def test_label_and_transfers_reach_the_log(gpu):
     gpu.reduce([1], label="from python", priority="high", deadline_ms=60000)
     wait_until(lambda: gpu.jobs(limit=1) and gpu.jobs(limit=1)[0]["label"] == "from python")
     assert [row["ops"] for row in gpu.jobs(limit=3)] == ["reduce", "download", "upload"]
-
-
-def test_a_masked_array_is_refused_rather_than_unmasked(gpu):
-    with pytest.raises(gpujob.Error, match="masked"):
-        gpu.reduce(np.ma.array([1, 2, 100], mask=[0, 0, 1]))

@@ -165,6 +165,56 @@ def test_interrupt_at_any_moment_leaves_the_connection_whole(daemon):
     assert run_script(daemon, INTERRUPTED_ANYWHERE) == "4950\n"
 
 
+# A signal's handler runs where a function starts or a built-in one returns, so a profiler can try each place.
+INTERRUPTED_EVERYWHERE = """
+import itertools, sys, time, numpy as np, gpujob
+
+def interrupt(work, place):
+    places = itertools.count()
+    def profiler(frame, event, _):
+        if event in ("call", "c_return") and next(places) == place:
+            raise KeyboardInterrupt
+    try:
+        sys.setprofile(profiler)
+        work()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        sys.setprofile(None)
+    return next(places) > place
+
+sys.unraisablehook = lambda lost: lost.exc_type is KeyboardInterrupt or sys.__unraisablehook__(lost)
+gpu = gpujob.connect()
+large = np.ones(4 << 20, np.uint8)
+for work in (
+    lambda: gpu.upload([1]),
+    lambda: gpu.upload([1]).free(),
+    lambda: gpu.empty(5),
+    lambda: gpu.find(large),
+):
+    work()
+    for place in itertools.count():
+        if not interrupt(work, place):
+            break
+        gpu.call("buffers")
+    assert place > 20
+
+def held():
+    (user,) = gpu.status()["users"]
+    return user["buffers"], user["regions"]
+gpu._pool.close()
+deadline = time.monotonic() + 20
+while held() != (0, 0) and time.monotonic() < deadline:
+    time.sleep(0.01)
+print(held())
+"""
+
+
+def test_interrupt_at_each_place_leaves_no_lock_buffer_or_region():
+    with Daemon() as daemon:
+        assert run_script(daemon, INTERRUPTED_EVERYWHERE) == "(0, 0)\n"
+
+
 def test_greenlets_share_a_connection(daemon):
     pytest.importorskip("gevent")
     source = """

@@ -1,5 +1,6 @@
 """The package installs with pip, from a wheel and from a git URL, and then runs the main job."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -63,7 +64,10 @@ def test_from_a_git_url(builder, project, daemon, tmp_path):
     git = ["git", "-C", project, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
         subprocess.run([*git, *command], check=True, capture_output=True)
-    install_and_run(f"git+{project.as_uri()}#subdirectory=client/python", builder, daemon, tmp_path / "site")
+    (documented,) = re.findall(r"pip install '(.*REPOSITORY_URL.*)'", (ROOT / "docs/python.md").read_text())
+    install_and_run(
+        documented.replace("REPOSITORY_URL", project.as_uri()), builder, daemon, tmp_path / "site"
+    )
 
 
 def test_version_is_the_daemons(gpu):

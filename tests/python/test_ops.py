@@ -22,14 +22,13 @@ def wide_dtype(array):
 def test_methods_match_the_daemons_ops(gpu):
     for op in gpu.ops():
         method = getattr(gpujob.Connection, op["name"])
-        keywords = {
-            p.name: p for p in inspect.signature(method).parameters.values() if p.kind == p.KEYWORD_ONLY
-        }
-        assert list(keywords) == [param["name"] for param in op["params"]]
+        _, _, *rest = inspect.signature(method).parameters.values()
+        keywords = {p.name: p for p in rest if p.name not in ("others", "options")}
+        assert list(keywords)[: len(op["params"])] == [param["name"] for param in op["params"]]
         for param in op["params"]:
             keyword = keywords[param["name"]]
             assert f"{keyword.name}: " in method.__doc__
-            if keyword.name == "dtype":  # NumPy's, not the wire's
+            if keyword.name in ("dtype", "arrays"):  # NumPy's dtypes; by default, the inputs
                 assert keyword.default is None
                 continue
             assert keyword.default == (keyword.empty if param["required"] else param["default"])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from gpujob._arrays import DTYPES
+from gpujob._dtypes import dtype_named
 from gpujob._error import refusal
 
 if TYPE_CHECKING:
@@ -29,17 +29,24 @@ class Buffer:
     until it is freed or replaced, and all of the user's processes can use it.
     """
 
-    def __init__(self, connection: Owner, link: Link, described: dict[str, Any]) -> None:
+    _freed = True  # until it is whole
+
+    def __init__(
+        self, connection: Owner, link: Link, described: dict[str, Any], is_mask: bool = False
+    ) -> None:
         self._connection = connection
         self._link = link
         self._key: int | str = described["buffer"]
-        self._freed = False
         self.name = self._key if isinstance(self._key, str) else None
-        self.dtype = DTYPES[described["dtype"]]
+        # A name may come to stand for any other array.
+        self.dtype = dtype_named(described["dtype"], is_mask and self.name is None)
         self.shape: tuple[int, ...] = tuple(described["shape"])
         self.ndim = len(self.shape)
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
+        self._freed = False
+        if isinstance(self._key, int):
+            link.tie(self, "buffer", self._key)
 
     def numpy(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """Downloads it, into `out` if that is given."""
@@ -48,10 +55,11 @@ class Buffer:
     def free(self) -> None:
         """Frees it now. Jobs already submitted can still read it, and freeing again does nothing."""
         freed, self._freed = self._freed, True
-        if not freed and self.name is not None:
+        if not freed and isinstance(self._key, str):
             self._connection.call("free", buffer=self.name)
-        elif not freed and self._link.alive():
+        elif not freed and isinstance(self._key, int) and self._link.alive():
             self._link.call(self._link.request("free", {"buffer": self._key}))
+            self._link.untie("buffer", self._key)
 
     def _source(self, link: Link) -> dict[str, Any]:
         """How a request on `link` names it."""
@@ -86,8 +94,8 @@ class Buffer:
         self.free()
 
     def __del__(self) -> None:
-        if self.name is None and not self._freed:
-            self._link.post("free", {"buffer": self._key})
+        if not self._freed and isinstance(self._key, int):
+            self._link.release("buffer", self._key)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.name is None:

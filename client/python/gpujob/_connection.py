@@ -5,18 +5,21 @@ import operator
 import os
 import threading
 import weakref
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpujob import _arrays
 from gpujob._buffer import Buffer
 from gpujob._dial import Target, dial, find_target
+from gpujob._dtypes import chosen_dtype, dtype_named
 from gpujob._error import Error, refusal
-from gpujob._job import Job, gives_scalar, wire_steps
+from gpujob._job import Job
 from gpujob._link import Link, Request
+from gpujob._locks import holding
 from gpujob._ops import Ops
 from gpujob._regions import Lease, Pool, Region, Slots
+from gpujob._steps import gives_scalar, wire_steps
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -25,7 +28,8 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
     from typing_extensions import Unpack
 
-    from gpujob._job import ArrayType, Input, Options, Steps
+    from gpujob._job import ArrayType, Input, Options
+    from gpujob._steps import Steps
 
 
 def connect(path: str | os.PathLike[str] | None = None, *, start: bool = True) -> Connection:
@@ -64,17 +68,22 @@ class Connection(Ops[Any]):
         link = self._link
         if link and link.alive():
             return link
-        with self._dialing:
-            if self._closed:
-                raise refusal("the connection is closed")
-            if self._link is None or self._link.ended:
-                self._pool.close()  # a job of the old link may yet write to its region
-                self._pool, self._plans = Pool(), {}
-                self._link = Link(dial(self._target), self.path)
-            return self._link
+        return holding(self._dialing, self._dial_if_needed)
+
+    def _dial_if_needed(self) -> Link:
+        if self._closed:
+            raise refusal("the connection is closed")
+        if self._link is None or self._link.ended:
+            self._pool.close()  # a job of the old link may yet write to its region
+            self._pool, self._plans = Pool(), {}
+            self._link = Link(dial(self._target), self.path)
+        return self._link
 
     def run(self, steps: Steps, *inputs: Input, **options: Unpack[Options]) -> Any:
         """Runs steps such as `[{"op": "greyscale"}, {"op": "blur", "radius": 4}]` with no copy between them.
+
+        A step with `"as": "name"` names its result for later ones, and one with `"of": "name"` works on that
+        array instead of the previous result.
 
         The inputs are `x`, `y`, `z` and `w`: Buffers, or whatever `numpy.asarray` takes. The result is a new
         array, or a NumPy scalar if it has no axes.
@@ -94,13 +103,13 @@ class Connection(Ops[Any]):
             sources = [x._source(link) for x in inputs if isinstance(x, Buffer) and x.name is None]
             if len(sources) == len(inputs):
                 reply = link.call(link.request("submit", {"in": sources, "steps": listed}))
-                return _arrays.DTYPES[reply["dtype"]].type(reply["value"])
+                return np.frombuffer(reply["data"], dtype_named(reply["dtype"]))[0]
         job = Job(listed, inputs, options)
         try:
-            reply = link.call(job.request(link, self._pool, self._plans, blocking=True), job.timeout)
+            request = job.request(link, self._pool, self._plans, blocking=True)
+            return link.call(request, job.timeout, partial(job.result, self, link))
         except Error as error:
             raise job.explain(error) from error.__cause__
-        return job.result(self, link, reply)
 
     def submit(self, steps: Steps, *inputs: Input, **options: Unpack[Options]) -> Future[Any]:
         """Like `run`, but returns a future as soon as the inputs are copied.
@@ -173,7 +182,7 @@ class Connection(Ops[Any]):
 
         Making one is slow, so reuse it. It outlasts restarts, and is shared with forked children.
         """
-        element = _arrays.DTYPES[_arrays.chosen_name(dtype)]
+        element = chosen_dtype(dtype)
         sizes = tuple(operator.index(size) for size in np.atleast_1d(np.array(shape, object)))
         if any(size < 0 for size in sizes):
             raise refusal(f"shape is {sizes}; no size may be negative")
@@ -208,8 +217,7 @@ class Connection(Ops[Any]):
 
     def close(self) -> None:
         """Cancels pending jobs and frees unnamed Buffers. Arrays stay valid."""
-        with self._dialing:
-            self._closed = True
+        holding(self._dialing, setattr, self, "_closed", True)
         if self._link:
             self._link.close()
         self._pool.close()

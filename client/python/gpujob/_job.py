@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import numpy as np
 
-from gpujob import _arrays
-from gpujob._arrays import DTYPES, NAMES
 from gpujob._buffer import Buffer
+from gpujob._copying import copy_array
+from gpujob._dtypes import BOOL, dtype_named, name_of, sent_dtype
 from gpujob._error import Error, refusal
+from gpujob._inputs import as_array, in_colours
 from gpujob._link import pack
 from gpujob._regions import lease_of, lend
+from gpujob._steps import gives_mask, gives_scalar, may_outgrow_inputs, starts_on_an_image
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Sequence
     from typing import TypeAlias
 
     from numpy.typing import ArrayLike, NDArray
@@ -23,9 +25,9 @@ if TYPE_CHECKING:
     from gpujob._buffer import Owner
     from gpujob._link import Link, Request
     from gpujob._regions import Lease, Pool, Slot
+    from gpujob._steps import Step
 
     Input: TypeAlias = ArrayLike | Buffer
-    Steps: TypeAlias = Iterable[Mapping[str, Any]] | Mapping[str, Any]
     ArrayType: TypeAlias = tuple[np.dtype[Any], tuple[int, ...]]
 
 INLINE_BYTES = 64 << 10  # above this, copying through the socket costs more than a region does
@@ -46,29 +48,14 @@ class Options(TypedDict, total=False):
     timeout: float | None
 
 
-def wire_steps(steps: Steps) -> list[dict[str, Any]]:
-    listed: Any = [steps] if hasattr(steps, "items") else steps
-    try:
-        converted = [{key: value for key, value in step.items() if value is not None} for step in listed]
-    except (AttributeError, TypeError):
-        raise refusal(f'steps is {steps!r}; it must be a list of dicts, like [{{"op": "blur"}}]') from None
-    for step in converted:
-        if "dtype" in step and not (isinstance(step["dtype"], str) and step["dtype"] == "same"):
-            step["dtype"] = _arrays.chosen_name(step["dtype"])
-    return converted
-
-
-def gives_scalar(steps: list[dict[str, Any]]) -> bool:
-    """Whether that is known without asking the daemon."""
-    return bool(steps) and steps[-1].get("op") in ("reduce", "find") and "axis" not in steps[-1]
-
-
 def _type_of(operand: NDArray[Any] | Buffer) -> dict[str, Any]:
-    return {"dtype": _arrays.input_name(operand.dtype), "shape": operand.shape}
+    dtype = operand.dtype if isinstance(operand, Buffer) else sent_dtype(operand.dtype)
+    return {"dtype": name_of(dtype), "shape": operand.shape}
 
 
-def _describe(dtype: np.dtype[Any], shape: tuple[int, ...]) -> str:
-    return f"{dtype}{list(shape)}"
+def _check_out(out: NDArray[Any], dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    if out.shape != shape or dtype not in (out.dtype, out.dtype.newbyteorder("<")):
+        raise refusal(f"out is {out.dtype}{list(out.shape)}; the result is {dtype}{list(shape)}")
 
 
 class Job:
@@ -76,9 +63,12 @@ class Job:
     slot: Slot | None = None
     result_is_staged = False
 
-    def __init__(self, steps: list[dict[str, Any]], inputs: Sequence[Input], options: Options) -> None:
+    def __init__(self, steps: list[Step], inputs: Sequence[Input], options: Options) -> None:
         self.steps = steps  # from wire_steps
-        self.inputs = [value if isinstance(value, Buffer) else _arrays.as_array(value) for value in inputs]
+        if starts_on_an_image(steps):
+            inputs = [in_colours(value) for value in inputs]
+        self.inputs = [value if isinstance(value, Buffer) else as_array(value) for value in inputs]
+        self.is_mask = gives_mask(steps, [isinstance(x, Buffer) and x.dtype == BOOL for x in self.inputs])
         self.options = options
         self.out = options.get("out")
         self.timeout = options.get("timeout")
@@ -93,8 +83,11 @@ class Job:
             return
         if self.keep:
             raise refusal("out= and keep= or name= each say where the result goes; give one")
-        if not isinstance(self.out, np.ndarray) or not self.out.flags.writeable:
-            raise refusal(f"out is a read-only {type(self.out).__name__}; it must be a writable NumPy array")
+        if not isinstance(self.out, np.ndarray):
+            hint = ", such as a CPU tensor's .numpy()" if hasattr(self.out, "__dlpack__") else ""
+            raise refusal(f"out is a {type(self.out).__name__}; it must be a NumPy array{hint}")
+        if not self.out.flags.writeable:
+            raise refusal("out is read-only; it must be a writable NumPy array")
 
     def _needs_plan(self) -> bool:
         """Whether the result's size must be known beforehand, to find it a place."""
@@ -102,6 +95,9 @@ class Job:
             return not self.keep
         if gives_scalar(self.steps):
             return False
+        may_broadcast = len(self.inputs) > 1 and len({x.shape for x in self.inputs if x.shape}) > 1
+        if may_broadcast or may_outgrow_inputs(self.steps):
+            return True
         # A name may have been given to a larger array since.
         return any(x.nbytes > INLINE_BYTES or (isinstance(x, Buffer) and x.name) for x in self.inputs)
 
@@ -113,11 +109,11 @@ class Job:
     def plan(self, link: Link, cache: dict[bytes, ArrayType]) -> ArrayType:
         sources = [x._source(link) if isinstance(x, Buffer) and x.name else _type_of(x) for x in self.inputs]
         params = {"in": sources, "steps": self.steps}
-        key = pack(params)
+        key = pack((params, self.is_mask))
         if planned := cache.get(key):
             return planned
         reply = link.call(link.request("plan", params), self.timeout)
-        planned = DTYPES[reply["dtype"]], tuple(reply["shape"])
+        planned = dtype_named(reply["dtype"], self.is_mask), tuple(reply["shape"])
         if len(cache) >= _CACHED_PLANS:
             cache.clear()
         if not any("buffer" in source for source in sources):
@@ -135,8 +131,8 @@ class Job:
                 continue
             source = _type_of(operand)
             sources.append(source)
-            dtype = DTYPES[source["dtype"]]
-            if place := self._place_of(operand, link, blocking):
+            dtype = sent_dtype(operand.dtype)
+            if place := self._place_of(operand, dtype, link, blocking):
                 source.update(place)
             elif (size := operand.size * dtype.itemsize) <= INLINE_BYTES:
                 source["data"] = operand.astype(dtype, copy=False).tobytes()
@@ -152,16 +148,19 @@ class Job:
             region = self.staging.region.id_on(link, self.timeout)
             for operand, source in large:
                 source["region"] = region
-                copy = self.staging.array(DTYPES[source["dtype"]], operand.shape, source["offset"])
-                _arrays.copy(copy, operand)
+                copy = self.staging.array(sent_dtype(operand.dtype), operand.shape, source["offset"])
+                copy_array(copy, operand)
             if result_bytes:
                 self.result_is_staged = True
                 out = {"to": "region", "region": region}
         return link.request(*self._message(sources, out), keep_alive=self)
 
-    def _place_of(self, array: NDArray[Any], link: Link, blocking: bool) -> dict[str, Any] | None:
+    def _place_of(
+        self, array: NDArray[Any], dtype: np.dtype[Any], link: Link, blocking: bool
+    ) -> dict[str, Any] | None:
+        """Where the daemon sees an array, if it can use it there as `dtype`."""
         lease = lease_of(array)
-        if not (lease and array.size and array.flags.c_contiguous and array.dtype in NAMES):
+        if not (lease and array.size and array.flags.c_contiguous and array.dtype in (dtype, BOOL)):
             return None
         # An earlier result passes for an ordinary array, which its owner may change once `submit` returns.
         if lease.pool is not None and not blocking:
@@ -177,11 +176,9 @@ class Job:
             return None, 0
         dtype, shape = self.plan(link, plans)
         if self.out is not None:
-            if (self.out.dtype.newbyteorder("<"), self.out.shape) != (dtype, shape):
-                given = _describe(self.out.dtype, self.out.shape)
-                raise refusal(f"out is {given}; the result is {_describe(dtype, shape)}")
-            if place := self._place_of(self.out, link, blocking=False):
-                return {"to": "region", **place}, 0
+            _check_out(self.out, dtype, shape)
+            if place := self._place_of(self.out, dtype, link, blocking=False):
+                return {"to": "region", **place, "room": self.out.nbytes}, 0
         size = math.prod(shape) * dtype.itemsize
         return None, size if size > INLINE_BYTES else 0
 
@@ -209,8 +206,10 @@ class Job:
     def result(self, connection: Owner, link: Link, reply: dict[str, Any]) -> Any:
         staging, self.staging = self.staging, None
         if self.keep:
-            return Buffer(connection, link, reply)
-        dtype, shape = DTYPES[reply["dtype"]], tuple(reply["shape"])
+            return Buffer(connection, link, reply, self.is_mask)
+        dtype, shape = dtype_named(reply["dtype"], self.is_mask), tuple(reply["shape"])
+        if self.out is not None:
+            _check_out(self.out, dtype, shape)  # a named input may have been replaced since the plan
         if staging and self.result_is_staged:
             array = staging.array(dtype, shape)
             if self.out is None and lend(staging, array.nbytes):
@@ -222,5 +221,5 @@ class Job:
         else:
             array = np.frombuffer(reply["data"], dtype).reshape(shape)
         target = np.empty(shape, dtype) if self.out is None else self.out
-        _arrays.copy(target, array)
+        copy_array(target, array)
         return target

@@ -19,8 +19,10 @@ import os
 import select
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
@@ -28,6 +30,7 @@ from typing import Any
 import msgpack  # type: ignore[import-untyped, unused-ignore]
 
 from gpujob._error import Error, from_wire, refusal
+from gpujob._locks import holding
 
 _READ_ONCE = (1 << 16,)
 _MAX_MESSAGE_BYTES = 65 << 20
@@ -36,6 +39,7 @@ _TRUSTED_SILENCE = 1e-3  # no daemon restarts faster, so a busy link need not as
 _LONGEST_SLEEP = 0.25  # of a waiter that does not read, in case an interrupt cost it its wake-up
 _COLLECTOR_LINGERS = 0.5
 _UNREAD_REPLIES = 64  # that may be left in the socket; the daemon stops serving a client that lets it fill
+_RELEASING_METHODS = {"buffer": "free", "region": "detach"}
 
 
 def _plain(value: Any) -> Any:
@@ -92,6 +96,11 @@ class Link:
         self._ids = itertools.count()
         self._pending: dict[int, Request] = {}
 
+        # By kind and id: the buffers and regions that live as long as some object does, and those whose
+        # object has gone without releasing them.
+        self._tied: dict[tuple[str, int], weakref.ref[Any]] = {}
+        self._orphans: dict[tuple[str, int], object] = {}
+
         self._writing = threading.Lock()  # never held while blocked
         self._outbox: deque[Request] = deque()
 
@@ -133,15 +142,17 @@ class Link:
 
     def send(self, request: Request) -> None:
         """Never blocks: what the socket does not take is sent by whoever reads."""
-        with self._writing:
-            if self.ended:
-                raise Error(*self.ended.args)
-            self._pending[request.id] = request
-            self._outbox.append(request)
-            if request.callback:
-                self._callbacks_due.add(request)
-                self._wake_collector()
-            self._write()
+        holding(self._writing, self._send, request)
+
+    def _send(self, request: Request) -> None:
+        if self.ended:
+            raise Error(*self.ended.args)
+        self._pending[request.id] = request
+        self._outbox.append(request)
+        if request.callback:
+            self._callbacks_due.add(request)
+            self._wake_collector()
+        self._write()
 
     def post(self, method: str, params: object) -> None:
         """Sends a request whose reply nobody wants. Safe in a finalizer, which may run under any lock."""
@@ -152,23 +163,30 @@ class Link:
         self._pending[request.id] = request
         self._outbox.append(request)
         if not self._writing.locked():
-            with self._writing:
-                self._write()
-                if len(self._pending) > _UNREAD_REPLIES:
-                    self._wake_collector()
+            holding(self._writing, self._write_posted)
 
-    def call(self, request: Request, timeout: float | None = None) -> Any:
-        """Sends a request and gives its result. An interrupt or a timeout cancels it."""
+    def _write_posted(self) -> None:
+        self._write()
+        if len(self._pending) > _UNREAD_REPLIES:
+            self._wake_collector()
+
+    def call(
+        self, request: Request, timeout: float | None = None, take: Callable[[Any], Any] | None = None
+    ) -> Any:
+        """Sends a request and gives its result, or what `take` makes of that.
+
+        An interrupt or a timeout cancels the request, and frees what it made unless `take` has returned.
+        """
         try:
             self.send(request)
             if not self._wait(request, math.inf if timeout is None else monotonic() + timeout):
                 raise Error("timeout", f"the daemon did not answer within {timeout:g} s")
+            if request.error:
+                raise Error(*request.error.args)  # a copy, so that its traceback makes no cycle
+            return take(request.result) if take else request.result
         except BaseException:
             self.abandon(request)
             raise
-        if request.error:
-            raise Error(*request.error.args)  # a copy, so that its traceback makes no cycle
-        return request.result
 
     def abandon(self, request: Request) -> None:
         request.wanted = False
@@ -180,12 +198,30 @@ class Link:
     def _discard(self, request: Request) -> None:
         """Frees what an unwanted request made, which only its reply names."""
         result, request.result = request.result, None
-        if isinstance(result, dict) and "region" in result:
-            self.post("detach", {"region": result["region"]})
-        elif isinstance(result, dict) and isinstance(result.get("buffer"), int):
-            self.post("free", {"buffer": result["buffer"]})
+        for kind in _RELEASING_METHODS:
+            if isinstance(result, dict) and isinstance(result.get(kind), int):
+                self.release(kind, result[kind])
+
+    def tie(self, holder: object, kind: str, number: int) -> None:
+        """Sees that a "buffer" or "region" is released even if an interrupt ends its holder's finalizer.
+
+        The callback that notes the holder's death runs no bytecode, so nothing interrupts it.
+        """
+        self._tied[kind, number] = weakref.ref(holder, partial(self._orphans.__setitem__, (kind, number)))
+
+    def untie(self, kind: str, number: int) -> None:
+        self._tied.pop((kind, number), None)
+        self._orphans.pop((kind, number), None)
+
+    def release(self, kind: str, number: int) -> None:
+        """Safe in a finalizer, and harmless if repeated, since the daemon never reuses an id."""
+        self.post(_RELEASING_METHODS[kind], {kind: number})
+        self.untie(kind, number)
 
     def alive(self) -> bool:
+        if self._orphans:
+            for orphan in self._orphans.copy():
+                self.release(*orphan)
         if not self.ended and (now := monotonic()) - self._heard > _TRUSTED_SILENCE:
             self._heard = now
             self._wait(Waiter(), now)
@@ -195,12 +231,9 @@ class Link:
         return threading.get_ident() in self._collector
 
     def close(self) -> None:
-        with self._writing:
-            if self.ended:
-                return
-            self.ended = Error("cancelled", "the connection was closed")
-            self._hang_up()
-        self._wait(Waiter(), math.inf)
+        if not self.ended:
+            holding(self._writing, self._give_up, Error("cancelled", "the connection was closed"))
+            self._wait(Waiter(), math.inf)
 
     def forget(self) -> None:
         """In a forked child: takes no lock, and changes nothing that the parent shares."""
@@ -276,8 +309,7 @@ class Link:
             self._dispatch()
         while not waiter.done and self._open:
             if self._outbox:
-                with self._writing:
-                    self._write(by_reader=True)
+                holding(self._writing, partial(self._write, by_reader=True))
             poll = self._await_both if self._outbox else self._await_input
             ready = poll(0 if now < spin_until else 1000 * min(max(deadline - now, 0), 3600))
             for fd, events in ready:
@@ -343,10 +375,12 @@ class Link:
             self._progress.wake()
         self._pending.pop(request.id, None)
 
+    def _stop_writing(self) -> None:
+        self.ended = self.ended or Error("no_daemon", f"the daemon at {self._path} closed the connection")
+        self._outbox.clear()
+
     def _end(self) -> None:
-        with self._writing:
-            self.ended = self.ended or Error("no_daemon", f"the daemon at {self._path} closed the connection")
-            self._outbox.clear()
+        holding(self._writing, self._stop_writing)
         for request in list(self._pending.values()):
             self._finish(request, self.ended)
         self._close_sockets()
@@ -376,7 +410,7 @@ class Link:
             try:
                 self._idle_wakeups.get(timeout=_COLLECTOR_LINGERS)
             except Empty:
-                with self._writing:
+                with self._writing:  # only the main thread is interrupted
                     if not self._needs_collector():
                         self._collector.clear()
                         return

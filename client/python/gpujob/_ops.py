@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+from gpujob._steps import index_text, joining_step
+
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from numpy.typing import DTypeLike
     from typing_extensions import Unpack
 
-    from gpujob._job import Input, Options, Steps
+    from gpujob._job import Input, Options
+    from gpujob._steps import SliceIndex, Steps
 
 Result = TypeVar("Result")
 
@@ -32,15 +35,23 @@ class Ops(Generic[Result]):
         raise NotImplementedError
 
     def map(
-        self, x: Input, *others: Input, expr: str, dtype: DTypeLike | None = None, **options: Unpack[Options]
+        self,
+        x: Input,
+        *others: Input,
+        expr: str,
+        dtype: DTypeLike | None = None,
+        shape: int | Sequence[int] | None = None,
+        **options: Unpack[Options],
     ) -> Result:
         """Evaluates an expression for each element.
 
-        expr: in Python's syntax, of `x`, the further arrays `y`, `z` and `w`, and the flat index `i`.
-        dtype: the result's, to which values are rounded and clamped; "same" is x's. By default nothing is
-            clamped: integers are 64-bit, and truth values uint8.
+        expr: in Python's syntax, of `x`, the further arrays `y`, `z` and `w`, and the flat index `i`. Arrays
+            broadcast, and can be indexed by position, as in "x - x[i0 - 1]".
+        dtype: the result's, to which values are rounded and clamped; "same" is x's, and bool gives a mask.
+            By default nothing is clamped: integers are 64-bit, and truth values uint8.
+        shape: the result's. By default it is what the arrays without an index broadcast to.
         """
-        return self.run([{"op": "map", "expr": expr, "dtype": dtype}], x, *others, **options)
+        return self.run([{"op": "map", "expr": expr, "dtype": dtype, "shape": shape}], x, *others, **options)
 
     def reduce(
         self,
@@ -115,6 +126,59 @@ class Ops(Generic[Result]):
         """
         step = {"op": "ansv", "side": side, "cmp": cmp, "result": result, "dtype": dtype, "axis": axis}
         return self.run([step], x, **options)
+
+    def slice(self, x: Input, index: SliceIndex, **options: Unpack[Options]) -> Result:
+        """Crops, flips, thins or picks, as `x[index]` does in NumPy.
+
+        index: integers, ranges, `...` and None, as text such as "10:90, ::-1", or from `numpy.s_`.
+        """
+        return self.run([{"op": "slice", "index": index_text(index)}], x, **options)
+
+    def transpose(self, x: Input, axes: Sequence[int] | None = None, **options: Unpack[Options]) -> Result:
+        """Reorders the axes.
+
+        axes: which of x's each of the result's is. By default they are reversed.
+        """
+        return self.run([{"op": "transpose", "axes": axes}], x, **options)
+
+    def reshape(self, x: Input, shape: int | Sequence[int], **options: Unpack[Options]) -> Result:
+        """Gives the same elements, in the same order, another shape.
+
+        shape: one size may be -1, for whatever is left.
+        """
+        return self.run([{"op": "reshape", "shape": shape}], x, **options)
+
+    def stack(
+        self,
+        x: Input | Sequence[Input],
+        *others: Input,
+        arrays: Sequence[str] | None = None,
+        axis: int = 0,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Joins up to four inputs of one dtype and shape along a new axis. They may come in one list.
+
+        arrays: the inputs' names in the order wanted, such as ["y", "x", "x"]. By default, each once.
+        axis: the new one's place in the result.
+        """
+        step, inputs = joining_step("stack", x, others, arrays, axis)
+        return self.run([step], *inputs, **options)
+
+    def concat(
+        self,
+        x: Input | Sequence[Input],
+        *others: Input,
+        arrays: Sequence[str] | None = None,
+        axis: int = 0,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Joins up to four inputs of one dtype end to end. They may come in one list.
+
+        arrays: as in `stack`.
+        axis: along which; their other sizes must agree.
+        """
+        step, inputs = joining_step("concat", x, others, arrays, axis)
+        return self.run([step], *inputs, **options)
 
     def greyscale(
         self,

@@ -8,6 +8,7 @@ import fcntl
 import mmap
 import os
 import weakref
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
@@ -34,9 +35,12 @@ _LENT_RESULTS = 8  # results that may live in regions at once; each costs descri
 class Region:
     """A sealed memfd, mapped here and attached on demand."""
 
+    fd = -1  # for the finalizer, if an interrupt ends __init__
+
     def __init__(self, size: int) -> None:
         self._attached: list[tuple[weakref.ref[Link], int]] = []
-        self.fd: int = _libc.memfd_create(b"gpujob", _MFD_CLOEXEC_AND_SEALING)
+        # Through `map`, so that no interrupt comes between making the descriptor and keeping it.
+        (self.fd,) = map(_libc.memfd_create, [b"gpujob"], [_MFD_CLOEXEC_AND_SEALING])
         self.size = size
         self.private = False  # the mapping no longer shows what the daemon sees
         try:
@@ -52,15 +56,15 @@ class Region:
         self.address: int = np.frombuffer(self._mapping, np.uint8).ctypes.data
 
     def __del__(self, close: Any = os.close) -> None:  # bound early, to outlast the module
-        self._detach()
         if self.fd >= 0:
             close(self.fd)
+            self._detach()
 
     def _detach(self) -> None:
         while self._attached:
             reference, number = self._attached.pop()
             if link := reference():
-                link.post("detach", {"region": number})
+                link.release("region", number)
 
     def fileno(self) -> int:
         return self.fd
@@ -71,8 +75,12 @@ class Region:
                 return number
         request = link.request("attach")
         request.passing = self
-        number = int(link.call(request, timeout)["region"])
-        self._attached.append((weakref.ref(link), number))
+        return int(link.call(request, timeout, partial(self._note_attached, link)))
+
+    def _note_attached(self, link: Link, reply: dict[str, int]) -> int:
+        number = reply["region"]
+        link.tie(self, "region", number)
+        self._attached += [(weakref.ref(link), number)]  # no call, after which an interrupt would detach it
         return number
 
     def make_private(self) -> None:
@@ -86,6 +94,8 @@ class Region:
 
 class Lease:
     """The use of a region. Arrays in it refer to this, so it ends only when the last of them has gone."""
+
+    pool: Pool | None = None  # for the finalizer, if an interrupt ends __init__
 
     def __init__(self, region: Region, pool: Pool | None = None) -> None:
         self.region = region

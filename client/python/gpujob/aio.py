@@ -15,8 +15,9 @@ import numpy as np
 from gpujob import _connection
 from gpujob._dial import find_target
 from gpujob._error import Error
-from gpujob._job import Job, wire_steps
+from gpujob._job import Job
 from gpujob._ops import Ops
+from gpujob._steps import wire_steps
 
 if TYPE_CHECKING:
     import os
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from gpujob._buffer import Buffer
-    from gpujob._job import ArrayType, Input, Options, Steps
+    from gpujob._job import ArrayType, Input, Options
+    from gpujob._steps import Steps
 
 __all__ = ["Connection", "connect"]
 

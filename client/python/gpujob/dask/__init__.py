@@ -6,9 +6,24 @@ the whole array, however it is chunked. Each worker uses the daemon that `gpujob
 
 from gpujob.dask._ansv import ansv
 from gpujob.dask._elementwise import blur, greyscale, map
+from gpujob.dask._layout import concat, reshape, slice, stack, transpose
 from gpujob.dask._reductions import find, reduce
 from gpujob.dask._scan import scan
 
 grayscale = greyscale
 
-__all__ = ["ansv", "blur", "find", "grayscale", "greyscale", "map", "reduce", "scan"]
+__all__ = [
+    "ansv",
+    "blur",
+    "concat",
+    "find",
+    "grayscale",
+    "greyscale",
+    "map",
+    "reduce",
+    "reshape",
+    "scan",
+    "slice",
+    "stack",
+    "transpose",
+]

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpujob import _arrays
 from gpujob._connection import Connection, connect
+from gpujob._dtypes import dtype_named, name_of, sent_dtype
 from gpujob._error import refusal
-from gpujob._job import wire_steps
+from gpujob._inputs import as_array
+from gpujob._steps import gives_mask, wire_steps
 
 try:
     import dask
@@ -53,24 +54,27 @@ def gpu() -> Connection:
 
 def as_blocks(value: Any) -> Any:
     """A Dask array of one of the daemon's dtypes, with no empty chunk unless it is empty itself."""
+    if isinstance(value, str | bytes | os.PathLike) or type(value).__module__.startswith("pandas"):
+        value = as_array(value)  # for its refusals and warnings; others may be too large to read here
     array = da.asarray(value)
     if any(math.isnan(size) for size in array.shape):
         raise refusal(f"the shape {array.shape} is not known; call compute_chunk_sizes() first")
-    array = array.astype(_arrays.DTYPES[_arrays.input_name(array.dtype)])
+    array = array.astype(sent_dtype(array.dtype))
     if array.size == 0:
         return da.empty(array.shape, dtype=array.dtype, chunks=-1)
     return array.rechunk(tuple(tuple(size for size in sizes if size) for sizes in array.chunks))
 
 
 def _plan_here(step: Step, types: list[dict[str, Any]]) -> ArrayType:
-    reply = gpu().call("plan", steps=[step], **{"in": types})
-    return _arrays.DTYPES[reply["dtype"]], tuple(reply["shape"])
+    steps = wire_steps(step)
+    reply = gpu().call("plan", steps=steps, **{"in": types})
+    return dtype_named(reply["dtype"], gives_mask(steps, [])), tuple(reply["shape"])
 
 
 def plan(step: Step, *arrays: Any) -> ArrayType:
     """Checks a step against whole arrays. A worker is asked, since the caller's host may have no daemon."""
-    types = [{"dtype": _arrays.NAMES[array.dtype], "shape": array.shape} for array in arrays]
-    task = functools.partial(_plan_here, wire_steps(step)[0], types)
+    types = [{"dtype": name_of(array.dtype), "shape": array.shape} for array in arrays]
+    task = functools.partial(_plan_here, step, types)
     planned: ArrayType = _dask.delayed(task)().compute()
     return planned
 
@@ -118,8 +122,7 @@ class Graph:
 
 
 def key_of(array: Any, index: Index) -> tuple[Any, ...]:
-    """An array without axes has one block, which goes with any index."""
-    return (array.name, *index[: array.ndim])
+    return (array.name, *index)
 
 
 def ones_along(chunks: Chunks, axes: Sequence[int]) -> Chunks:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpujob._inputs import in_colours
 from gpujob.dask._blocks import as_blocks, plan, run_step, run_whole
 from gpujob.dask._expression import Expression
 
@@ -17,27 +18,37 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
     from gpujob._ops import Alpha, Border, Order, Standard
-    from gpujob.dask._blocks import Block, Index, Step
+    from gpujob.dask._blocks import Block, Step
+    from gpujob.dask._expression import Part
 
 
-def _map_block(step: Step, text: str, _start: Index, *blocks: Block) -> Block:
-    return run_step({**step, "expr": text}, *blocks)
+def _map_block(step: Step, part: Part, *blocks: Block) -> Block:
+    return run_step(
+        {**step, "expr": part.text, "shape": None if step["shape"] is None else part.shape}, *blocks
+    )
 
 
-def map(x: ArrayLike, *others: ArrayLike, expr: str, dtype: DTypeLike | None = None) -> Array:
-    """Evaluates an expression for each element; `i` is the flat index in the whole array."""
+def map(
+    x: ArrayLike,
+    *others: ArrayLike,
+    expr: str,
+    dtype: DTypeLike | None = None,
+    shape: int | Sequence[int] | None = None,
+) -> Array:
+    """Evaluates an expression for each element. Positions and sizes are those of the whole result."""
     inputs = [as_blocks(value) for value in (x, *others)]
-    step = {"op": "map", "expr": expr, "dtype": dtype}
-    element, shape = planned = plan(step, *inputs)
-    if not shape or 0 in shape:
+    step = {"op": "map", "expr": expr, "dtype": dtype, "shape": shape}
+    element, sizes = planned = plan(step, *inputs)
+    expression = Expression(expr, inputs, sizes, shape_is_given=shape is not None)
+    if expression.is_one_job:
         result: Array = run_whole(step, inputs, planned)
     else:
-        expression = Expression(expr, inputs, shape)
         result = expression.each_block("map", partial(_map_block, step), expression.chunks, element)
     return result
 
 
-def _with_whole_pixels(image: Any) -> Any:
+def _with_whole_pixels(x: ArrayLike) -> Any:
+    image = as_blocks(in_colours(x))
     return image.rechunk({image.ndim - 1: -1}) if image.ndim > 2 else image
 
 
@@ -49,7 +60,7 @@ def greyscale(
     alpha: Alpha = "drop",
 ) -> Array:
     """Turns an image or a batch grey."""
-    image = _with_whole_pixels(as_blocks(x))
+    image = _with_whole_pixels(x)
     step = {"op": "greyscale", "weights": weights, "order": order, "alpha": alpha}
     dtype, shape = plan(step, image)
     place = image.ndim - (image.ndim > 2)  # the axes before the channels
@@ -78,7 +89,7 @@ def blur(
     x: ArrayLike, *, radius: int | None = None, sigma: float | None = None, border: Border = "inside"
 ) -> Array:
     """Blurs a signal, an image or a batch. Blocks overlap, so only the array's edge is a border."""
-    image = _with_whole_pixels(as_blocks(x))
+    image = _with_whole_pixels(x)
     step = {"op": "blur", "radius": radius, "sigma": sigma, "border": border}
     planned = plan(step, image)
     if image.npartitions == 1:

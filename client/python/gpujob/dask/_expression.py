@@ -1,20 +1,44 @@
-"""Running an expression block by block."""
+"""Running an expression block by block.
+
+A block's job gets its own part of each array that is named bare, and the whole of each that is indexed. Its
+text is rewritten so that positions and sizes are those of the whole result.
+"""
 
 from __future__ import annotations
 
 import functools
 import math
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpujob.dask._blocks import Graph, corners, da, key_of
+import numpy as np
+
+from gpujob._error import refusal
+from gpujob._steps import INPUT_NAMES
+from gpujob.dask._blocks import Graph, corners, da
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    import numpy as np
+    from collections.abc import Sequence
 
     from gpujob.dask._blocks import Block, Chunks, Index
+
+_NAME = re.compile(r"(?<![\w.])([A-Za-z_]\w*)(?=\s*(\[?))")  # and whether an index follows
+_INPUTS = {name: place for place, name in enumerate(INPUT_NAMES)} | {"src": 0}
+_POSITION = re.compile(r"[in][0-7]?|row|col|ch|height|width")
+# Those that mean the same in any block. A newer daemon may know others that do not.
+_PLAIN_NAME = re.compile(
+    "and|or|not|pi|inf|nan|where|min|max|clip|abs|floor|ceil|round|int|isnan|isfinite"
+    "|sqrt|exp|log|log2|log10|log1p|sin|cos|tan|tanh|atan2"
+)
+_LONGEST_LIST = 256
+
+
+class Part(NamedTuple):
+    """One block of an expression's values."""
+
+    text: str
+    start: Index
+    shape: Index
 
 
 def _flat_index(start: Index, block: Index, whole: Index) -> str:
@@ -28,29 +52,91 @@ def _flat_index(start: Index, block: Index, whole: Index) -> str:
     return f"({'+'.join(terms)})"
 
 
+def _text_for_block(text: str, start: Index, block: Index, whole: Index) -> str:
+    """A size stays a name plus what the block lacks, since a literal can change a type or be refused."""
+    lacking = [size - own for size, own in zip(whole, block, strict=True)]
+    added = {"n": math.prod(whole) - math.prod(block)}
+    added |= {f"i{axis}": first for axis, first in enumerate(start)}
+    added |= {f"n{axis}": count for axis, count in enumerate(lacking)}
+    rows = 1 if len(whole) == 4 else 0
+    added |= zip(("row", "col", "ch"), start[rows:], strict=False)
+    added |= zip(("height", "width"), lacking[rows:], strict=False)
+
+    def replace(found: re.Match[str]) -> str:
+        name = found[1]
+        if name == "i":
+            return _flat_index(start, block, whole)
+        return f"({name}+{added[name]})" if added.get(name) else name
+
+    return _NAME.sub(replace, text)
+
+
 class Expression:
-    """An expression and its inputs, chunked alike. `shape` is that of its values, which is not empty."""
+    """An expression that the daemon has accepted for these inputs. `shape` is that of its values."""
 
-    def __init__(self, text: str, inputs: Sequence[Any], shape: Index) -> None:
+    def __init__(self, text: str, inputs: Sequence[Any], shape: Index, shape_is_given: bool = False) -> None:
         self._text = text
+        self._inputs = inputs
         self.shape = shape
-        self.chunks: Chunks = next(array.chunks for array in inputs if array.shape == shape)
-        self._inputs = [self._aligned(array) for array in inputs]
+        bare: set[int] = set()
+        self._indexed: set[int] = set()
+        for name, bracket in _NAME.findall(text):
+            if name in _INPUTS:
+                (self._indexed if bracket else bare).add(_INPUTS[name])
+            elif not (_POSITION.fullmatch(name) or _PLAIN_NAME.fullmatch(name)):
+                raise refusal(f"this gpujob.dask cannot split {name!r} into blocks; upgrade it", "bad_op")
+        self._bare = bare if bare or shape_is_given else {0}
+        for place in self._indexed:
+            if inputs[place].npartitions > 1:
+                raise refusal(
+                    f"the expression indexes {INPUT_NAMES[place]}, so one block could need any of its "
+                    f"{inputs[place].npartitions}; rechunk(-1) it if it fits one GPU, or use map_overlap",
+                    "bad_op",
+                )
+        self.is_one_job = not shape or 0 in shape
+        self.chunks: Chunks = [] if self.is_one_job else self._choose_chunks()
 
-    def _aligned(self, array: Any) -> Any:
-        if array.shape == self.shape:
-            return array.rechunk(self.chunks)
-        # One of another shape is not named, so only its place and its dtype matter.
-        return da.zeros((), dtype=array.dtype) if array.ndim else array
+    def _choose_chunks(self) -> Chunks:
+        """Along each axis, those of the first array that spans it."""
+        wanted: dict[int, Any] = {}
+        whole: set[int] = set()
+        for place in sorted(self._bare):
+            array = self._inputs[place]
+            for axis in range(-array.ndim, 0):
+                if array.shape[axis] == self.shape[axis]:
+                    wanted.setdefault(axis, array.chunks[axis])
+                    if place in self._indexed:  # it has only one name, so its part must be all of it
+                        whole.add(axis)
+        if "[" in self._text and self.shape[-1] <= _LONGEST_LIST:  # a list may lie along it
+            whole.add(-1)
+        axes = range(-len(self.shape), 0)
+        chunks = tuple(-1 if axis in whole else wanted.get(axis, "auto") for axis in axes)
+        chosen: Chunks = da.core.normalize_chunks(chunks, self.shape, dtype=np.dtype(np.float64))
+        return chosen
+
+    def _aligned(self, place: int) -> Any:
+        """An input that has, along each axis, either one block or the expression's."""
+        array = self._inputs[place]
+        if place in self._bare:
+            own = self.chunks[len(self.shape) - array.ndim :]
+            return array.rechunk(tuple(-1 if n == 1 else c for n, c in zip(array.shape, own, strict=True)))
+        # Of one that is not named, only the dtype and the rank can matter.
+        return array if place in self._indexed else da.zeros((1,) * array.ndim, dtype=array.dtype)
 
     def each_block(
         self, op: str, function: functools.partial[Block], chunks: Chunks, dtype: np.dtype[Any]
     ) -> Any:
-        """An array of `function(text, start, *blocks)`, where `text` is the expression for that block."""
-        graph = Graph(op, self._inputs, self._text, function.args)
+        """An array of `function(part, *blocks)`."""
+        inputs = [self._aligned(place) for place in range(len(self._inputs))]
+        graph = Graph(op, inputs, self._text, self.chunks, function.args)
         for index, start in corners(self.chunks):
             sizes = tuple(along[place] for along, place in zip(self.chunks, index, strict=True))
-            text = re.sub(r"\bi\b", _flat_index(start, sizes, self.shape), self._text)
-            task: Callable[..., Block] = functools.partial(function, text, start)
-            graph.add("block", index, task, *(key_of(array, index) for array in self._inputs))
+            part = Part(_text_for_block(self._text, start, sizes, self.shape), start, sizes)
+            keys = (_broadcast_key(array, index) for array in inputs)
+            graph.add("block", index, functools.partial(function, part), *keys)
         return graph.array(chunks, dtype)
+
+
+def _broadcast_key(array: Any, index: Index) -> tuple[Any, ...]:
+    counts = array.numblocks
+    return (array.name, *(index[axis] if counts[axis] > 1 else 0 for axis in range(-array.ndim, 0)))

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gpujob._dtypes import name_of
+from gpujob._error import refusal
 from gpujob.dask._blocks import as_blocks, da, gpu, ones_along, plan, run_whole
 from gpujob.dask._expression import Expression
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
     from gpujob._ops import Reduction
     from gpujob.dask._blocks import Block, Index, Step
+    from gpujob.dask._expression import Part
 
 _NOWHERE = np.iinfo(np.int64).max
 
@@ -44,8 +47,8 @@ def _place_in_whole(goal: _Goal, local: Block, start: Index, sizes: Index) -> Bl
     return np.asarray(np.ravel_multi_index(tuple(position), goal.shape))
 
 
-def _reduce_block(goal: _Goal, text: str, start: Index, *blocks: Block) -> Block:
-    sizes = next(block.shape for block in blocks if block.ndim)
+def _reduce_block(goal: _Goal, part: Part, *blocks: Block) -> Block:
+    text, start, sizes = part
     partials = np.zeros([1 if goal.axis in (None, axis) else n for axis, n in enumerate(sizes)], goal.record)
     counts_numbers = goal.fn == "mean" and goal.skip_nan and goal.floats
     runs_twice = counts_numbers or goal.fn.startswith("arg")
@@ -99,15 +102,19 @@ def _reduce(step: Step, operands: Sequence[ArrayLike]) -> Array:
     inputs = [as_blocks(value) for value in operands]
     dtype, result_shape = planned = plan(step, *inputs)
     element, shape = plan({"op": "map", "expr": step["expr"]}, *inputs)
-    if not shape or 0 in shape:
+    expression = Expression(step["expr"], inputs, shape)
+    if expression.is_one_job:
         whole: Array = run_whole(step, inputs, planned)
         return whole
+    if name_of(element) == "bf16":
+        raise refusal(
+            "NumPy cannot merge the blocks' results in bfloat16; map the array to float32", "bad_op"
+        )
     fn = step.get("fn", "find")
     axis = None if step["axis"] is None else step["axis"] % len(shape)
     axes = tuple(range(len(shape))) if axis is None else (axis,)
     record = np.dtype([("value", element if fn.startswith("arg") else dtype), ("tally", np.int64)])
     goal = _Goal(fn, axis, step.get("skip_nan", False), shape, element.kind == "f", record)
-    expression = Expression(step["expr"], inputs, shape)
     chunks = ones_along(expression.chunks, axes)
     partials = expression.each_block(step["op"], partial(_reduce_block, goal), chunks, record)
     merge = partial(_merge, goal)
