@@ -26,7 +26,7 @@ extern "C" {
 #define DTYPE_ENUMERATOR(id, name, type) id,
 /* The last two are for storage; half.h converts them. */
 enum dtype { FOR_EACH_DTYPE(DTYPE_ENUMERATOR) DTYPE_F16, DTYPE_BF16, DTYPE_COUNT };
-enum { C_DTYPE_COUNT = DTYPE_F16 };
+#define C_DTYPE_COUNT DTYPE_F16
 #undef DTYPE_ENUMERATOR
 
 enum { ARRAY_MAX_RANK = 8, SHAPE_TEXT_SIZE = 180 };
