@@ -1,8 +1,9 @@
 # Every folder that ops.def names is built, along with the folders that ops share.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ops.def)
 file(STRINGS ops.def folders REGEX "^OP\\(")
-list(TRANSFORM folders REPLACE "OP\\((.*)\\)" "\\1")
-list(APPEND folders . runtime expr)
+list(TRANSFORM folders REPLACE "OP\\(.*, (.*)\\)" "\\1")
+list(REMOVE_DUPLICATES folders)
+list(APPEND folders . graph runtime expr)
 
 add_library(kernels STATIC)
 foreach(folder IN LISTS folders)

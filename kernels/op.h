@@ -1,8 +1,7 @@
 /* What an op is: its parameters, a planner, and a launcher for each back end. */
 #pragma once
 
-#include "protocol/array.h"
-#include "protocol/text.h"
+#include "kernels/graph/scope.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -21,11 +20,12 @@ enum param_type {
     PARAM_FLOAT,
     PARAM_BOOL,
     PARAM_STRING,
+    PARAM_EXPRESSION,
     PARAM_CHOICE,
-    PARAM_CHOICE_OR_FLOATS, /* a choice, or a list of PARAM_LIST_SIZE numbers */
+    PARAM_CHOICE_OR_FLOATS, /* a choice, or a list of numbers */
 };
 
-enum { OP_MAX_PARAMS = 8, PARAM_LIST_SIZE = 3 };
+enum { OP_MAX_PARAMS = 8 };
 
 struct param {
     const char *name;
@@ -36,34 +36,40 @@ struct param {
     double min, max;            /* of a number, or of each in a list; both included */
     bool above_min;             /* min itself is refused */
     bool required;
+    unsigned least_items, most_items; /* of a list; most_items is 0 if it takes none */
 };
 
-/* A parameter, checked against its description. An absent one holds the fallback, if there is one. */
+/* A parameter, checked against its description. An absent one holds the fallback, if there is one. What it
+ * points to is borrowed until the planner returns. */
 struct param_value {
     bool given; /* by the request */
     bool flag;
     int choice; /* index into choices; -1 for a list, or for none */
     int64_t integer;
     double real;
-    double list[PARAM_LIST_SIZE];
-    struct text string; /* borrowed until the planner returns */
+    struct text string;
+    const struct param_value *items; /* where a list is taken, one value stands for a list of one */
+    size_t count;
 };
-
-/* x is the previous step's result; src, y, z and w are the job's inputs 0 to 3. */
-enum operand { OPERAND_X, OPERAND_SRC, OPERAND_Y, OPERAND_Z, OPERAND_W, OPERAND_COUNT };
 
 struct step {
     const struct op *op;
+    unsigned x_value, result_value; /* in the job's table of values */
     struct array_type x;
 
-    /* Set by the planner. */
+    /* Set by the op. */
     struct array_type result;
+    value_set reads; /* starts as x alone */
+    struct expr
+        *expr; /* within `plan`, if the step works on an expression's values; that says what it reads */
     uint64_t scratch_bytes;
     /* Time on a GPU, as the bytes that a device copy moves in that time. It decides what counts as a small
      * job and what a user is charged. 0 stands for the bytes of x and the result. */
     uint64_t cost;
-    bool batchable; /* must be launched by run_cuda_batch */
-    void *plan;     /* the op's own, from malloc; step_release frees it */
+    bool batchable; /* may share a launch with others of its op, and then stamps its item */
+    void *plan;     /* the op's own, from malloc */
+
+    uint64_t scratch_offset; /* in the job's arena */
 };
 
 enum { DEVICE_ALIGNMENT = 256 };
@@ -71,19 +77,20 @@ enum { DEVICE_ALIGNMENT = 256 };
 /* The memory of one launch. Each block is aligned and padded to DEVICE_ALIGNMENT, so a launcher may read the
  * padding, though not write it. The result and the scratch overlap nothing, and hold another user's bytes. */
 struct step_memory {
-    const void *operands[OPERAND_COUNT]; /* NULL for an input that the job lacks */
+    const void *x;
+    const void *const *values; /* the whole table, of which only those that the step reads are there */
     void *result;
     void *scratch;
 };
 
 enum { MAX_BATCH = 32 };
 
-/* One of the steps that share a launch. They need no scratch, and their results are in mapped host memory. */
-struct batch_entry {
+/* One of the steps that are launched together. */
+struct launch_item {
     const struct step *step;
     struct step_memory memory;
-    /* Mapped host memory. After the result and a system-wide fence, the kernel stores 1 + the nanoseconds
-     * that it took by %globaltimer. */
+    /* For a batchable step, mapped host memory. After the result and a system-wide fence, the kernel stores 1
+     * + the nanoseconds that it took by %globaltimer. */
     uint64_t *stamp;
 };
 
@@ -95,23 +102,24 @@ struct op {
     const char *alias;
     const char *summary;
     struct param params[OP_MAX_PARAMS]; /* up to the first without a name */
+    bool takes_halves;                  /* x may be f16 or bf16 */
+    bool is_elementwise; /* the result is the values of step.expr, so a reader may compute them */
 
-    /* Runs on the daemon's loop: quick, and never blocks. `values` parallels `params`. `operands` is indexed
-     * by enum operand, with NULL for an input that the job lacks. Fails with bad_op. */
-    int (*plan)(struct step *step, const struct param_value *values, const struct array_type *const *operands,
+    /* These run on the daemon's loop: quick, and never blocking. `values` parallels `params`. `plan` sets at
+     * least the result's type, or fails with bad_op. Where there is an expression, other steps may then be
+     * fused into it, and what depends on its code is left to `finish`, which is for steps that will run. */
+    int (*plan)(struct step *step, const struct param_value *values, const struct scope *scope,
                 const struct target *target, struct error *err);
+    void (*finish)(struct step *step, const struct target *target);
     /* Optional: drops what step->plan refers to, even after a failed plan. Never blocks. */
     void (*release)(struct step *step);
 
     /* Launchers write every byte of the result, and are not called for an empty one. They never allocate,
      * and many run at once. A CUDA launcher only enqueues, and keeps no state on the device outside its
-     * scratch. */
+     * scratch. It gets 1 to MAX_BATCH items, of which all or none are batchable. */
     void (*run_cpu)(const struct step *step, const struct step_memory *memory, struct workers *workers);
-    int (*run_cuda)(const struct step *step, const struct step_memory *memory, struct CUstream_st *stream,
+    int (*run_cuda)(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                     struct error *err);
-    /* Optional: up to MAX_BATCH batchable steps in one launch. */
-    int (*run_cuda_batch)(const struct batch_entry *entries, size_t count, struct CUstream_st *stream,
-                          struct error *err);
 
     /* Optional, for kernels made at run time. cuda_ready never blocks. Once it is true, or cuda_compile has
      * succeeded on some other thread, the step holds its kernel until it is released. */
@@ -119,15 +127,34 @@ struct op {
     int (*cuda_compile)(struct step *step, struct error *err);
 };
 
-/* Names a function of a .cu file in a struct op. */
+/* IF_CUDA names a function that only CUDA builds have. LAUNCH_EACH defines the launcher `name` for an op that
+ * cannot gather items, from `launch_one`(step, memory, stream, err). */
 #ifdef GPUJOB_HAVE_CUDA
 #define IF_CUDA(function) function
+#define LAUNCH_EACH(name, launch_one)                                                                        \
+    static int name(const struct launch_item *items, size_t count, struct CUstream_st *stream,               \
+                    struct error *err)                                                                       \
+    {                                                                                                        \
+        int failed = 0;                                                                                      \
+        for (size_t i = 0; i < count && !failed; i++)                                                        \
+            failed = launch_one(items[i].step, &items[i].memory, stream, err);                               \
+        return failed;                                                                                       \
+    }
 #else
 #define IF_CUDA(function) NULL
+#define LAUNCH_EACH(name, launch_one)
 #endif
+
+#define error_plan_memory(err)                                                                               \
+    error_set(err, ERR_NO_MEMORY, "the daemon has no host memory left for the plan")
+
+size_t op_param_count(const struct op *op);
+/* What an absent parameter holds. */
+struct param_value param_fallback(const struct param *param);
 
 /* For planners: sets step->plan to `size` zeroed bytes. On failure, fills `err` with no_memory. */
 void *step_allocate_plan(struct step *step, size_t size, struct error *err);
+void step_release(struct step *step);
 
 static inline uint64_t divide_up(uint64_t count, uint64_t unit)
 {
@@ -137,6 +164,16 @@ static inline uint64_t divide_up(uint64_t count, uint64_t unit)
 static inline uint64_t device_align(uint64_t bytes)
 {
     return divide_up(bytes, DEVICE_ALIGNMENT) * DEVICE_ALIGNMENT;
+}
+
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
 }
 
 #ifdef __cplusplus

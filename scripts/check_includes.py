@@ -32,6 +32,13 @@ MAY_INCLUDE = {
 # Where each library's headers may be included.
 LIBRARIES = {
     r"uv\.h": ("daemon/",),
+    r"msgpack\.h|protocol/(pack|unpack|json)\.h": (
+        "protocol/",
+        "client/",
+        "daemon/rpc/",
+        "daemon/metrics/",
+        "daemon/base/inherited.c",
+    ),
     r"sqlite3\.h": ("daemon/metrics/",),
     r"(png|turbojpeg|tiff\w*|libdeflate)\.h|webp/.*": ("client/gpuctl/formats/",),
     r"cuda.*|cub/.*|nvrtc\.h|nvtx3/.*": ("daemon/device/", "kernels/"),
@@ -39,10 +46,12 @@ LIBRARIES = {
 
 
 def is_allowed(file: str, header: str) -> bool:
+    if not all(file.startswith(homes) for name, homes in LIBRARIES.items() if re.fullmatch(name, header)):
+        return False
     if header.startswith((*MAY_INCLUDE, "tests/")) or ".." in header:
         folder = max((folder for folder in MAY_INCLUDE if file.startswith(folder)), key=len)
         return ".." not in header and header.startswith((folder, *MAY_INCLUDE[folder]))
-    return all(file.startswith(homes) for name, homes in LIBRARIES.items() if re.fullmatch(name, header))
+    return True
 
 
 def faults() -> Iterator[str]:

@@ -126,8 +126,8 @@ static int cpu_duplicate(struct stream *stream, void *to, const void *from, uint
                         err);
 }
 
-static int cpu_run_steps(struct stream *stream, const struct step *steps, const struct step_memory *memory,
-                         size_t count, uint64_t *run_ns, struct error *err)
+static int cpu_run_steps(struct stream *stream, const struct launch_item *items, size_t count,
+                         uint64_t *run_ns, struct error *err)
 {
     /* A small job is over before a helper would wake. */
     struct workers *workers = stream->express ? NULL : cpu_of(stream->device)->workers;
@@ -135,8 +135,7 @@ static int cpu_run_steps(struct stream *stream, const struct step *steps, const 
     for (size_t i = 0; i < count; i++) {
         if (stream_check_wanted(stream, err))
             return err->code;
-        if (array_count(&steps[i].result) > 0)
-            steps[i].op->run_cpu(&steps[i], &memory[i], workers);
+        items[i].step->op->run_cpu(items[i].step, &items[i].memory, workers);
     }
     *run_ns = clock_ns() - start;
     return 0;

@@ -63,8 +63,8 @@ int cuda_stream_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cos
 struct stream *cuda_stream_open(struct device *device, bool express, struct error *err);
 void cuda_stream_close(struct stream *base);
 void cuda_settle(struct stream *stream, struct error *err);
-int cuda_run_steps(struct stream *base, const struct step *steps, const struct step_memory *memory,
-                   size_t count, uint64_t *run_ns, struct error *err);
+int cuda_run_steps(struct stream *base, const struct launch_item *items, size_t count, uint64_t *run_ns,
+                   struct error *err);
 int cuda_run_scalars(struct stream *base, struct scalar_step *steps, size_t count, struct error *err);
 
 int cuda_transfer(struct stream *stream, enum direction direction, void *memory, const struct host_span *host,

@@ -112,19 +112,18 @@ void cuda_settle(struct stream *stream, struct error *err)
                      cudaGetErrorString(status));
 }
 
-static int launch_step(struct cuda_stream *stream, const struct step *step, const struct step_memory *memory,
-                       struct error *err)
+static int launch(struct cuda_stream *stream, const struct launch_item *items, size_t count,
+                  struct error *err)
 {
-    struct batch_entry alone = {step, *memory, &stream->scalars[0].stamp};
-    nvtxRangePushA(step->op->name);
-    int failed = step->batchable ? step->op->run_cuda_batch(&alone, 1, stream->handle, err)
-                                 : step->op->run_cuda(step, memory, stream->handle, err);
+    const struct op *op = items[0].step->op;
+    nvtxRangePushA(op->name);
+    int failed = op->run_cuda(items, count, stream->handle, err);
     nvtxRangePop();
     return failed;
 }
 
-int cuda_run_steps(struct stream *base, const struct step *steps, const struct step_memory *memory,
-                   size_t count, uint64_t *run_ns, struct error *err)
+int cuda_run_steps(struct stream *base, const struct launch_item *items, size_t count, uint64_t *run_ns,
+                   struct error *err)
 {
     struct cuda_stream *stream = cuda_stream_of(base);
     uint64_t cost = 0;
@@ -133,8 +132,9 @@ int cuda_run_steps(struct stream *base, const struct step *steps, const struct s
     if (cuda_check(cudaEventRecord(stream->run_start, stream->handle), "starting the job", err))
         return err->code;
     for (size_t i = 0; i < count; i++) {
-        cost += steps[i].cost;
-        if (array_count(&steps[i].result) > 0 && launch_step(stream, &steps[i], &memory[i], err))
+        struct launch_item alone = {items[i].step, items[i].memory, &stream->scalars[0].stamp};
+        cost += MIN(alone.step->cost, ARRAY_MAX_BYTES);
+        if (launch(stream, &alone, 1, err))
             return err->code;
     }
     if (cuda_stream_wait(stream, stream->run_end, cost, err) ||
@@ -157,18 +157,15 @@ static int await_stamp(struct cuda_stream *stream, const struct scalar_slot *slo
 int cuda_run_scalars(struct stream *base, struct scalar_step *steps, size_t count, struct error *err)
 {
     struct cuda_stream *stream = cuda_stream_of(base);
-    const struct op *op = steps[0].step->op;
-    struct batch_entry entries[MAX_BATCH];
+    struct launch_item items[MAX_BATCH];
     for (size_t i = 0; i < count; i++) {
         stream->scalars[i].stamp = 0;
-        entries[i] = (struct batch_entry){steps[i].step, steps[i].memory, &stream->scalars[i].stamp};
-        entries[i].memory.result = &stream->scalars[i].value;
+        items[i] = (struct launch_item){steps[i].step, steps[i].memory, &stream->scalars[i].stamp};
+        items[i].memory.result = &stream->scalars[i].value;
     }
 
     cuda_enter(base->device);
-    nvtxRangePushA(op->name);
-    int failed = op->run_cuda_batch(entries, count, stream->handle, err);
-    nvtxRangePop();
+    int failed = launch(stream, items, count, err);
     for (size_t i = 0; i < count && !failed; i++) {
         failed = await_stamp(stream, &stream->scalars[i], err);
         steps[i].value = stream->scalars[i].value;

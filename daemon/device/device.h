@@ -63,8 +63,8 @@ struct device_ops {
     int (*transfer)(struct stream *stream, enum direction direction, void *memory,
                     const struct host_span *host, struct error *err);
     int (*duplicate)(struct stream *stream, void *to, const void *from, uint64_t bytes, struct error *err);
-    int (*run_steps)(struct stream *stream, const struct step *steps, const struct step_memory *memory,
-                     size_t count, uint64_t *run_ns, struct error *err);
+    int (*run_steps)(struct stream *stream, const struct launch_item *items, size_t count, uint64_t *run_ns,
+                     struct error *err);
 
     /* The rest are NULL where the back end has no use for them. */
 

@@ -27,7 +27,8 @@ static void thread_run_some(struct stream_thread *thread, struct list *works)
         struct work *batch[MAX_BATCH] = {first};
         size_t count = 1;
         list_for_each_safe(struct work, work, works, letter.link) {
-            if (count < MAX_BATCH && work_is_scalar(work) && work->steps[0].op == first->steps[0].op) {
+            if (count < MAX_BATCH && work_is_scalar(work) &&
+                work->graph->steps[0].op == first->graph->steps[0].op) {
                 list_remove(&work->letter.link);
                 list_append(&done, &work->letter.link);
                 batch[count++] = work;

@@ -3,14 +3,13 @@
 
 #include "daemon/base/mailbox.h"
 #include "daemon/device/device.h"
-#include "protocol/limits.h"
+#include "kernels/graph/graph.h"
 
 struct work_input {
     uint64_t bytes;
     bool resident;
     const void *memory;    /* if resident; set by the time that the work starts */
     struct host_span host; /* if not */
-    uint64_t arena_offset;
 };
 
 enum work_output {
@@ -24,16 +23,14 @@ struct work {
 
     struct work_input inputs[MAX_INPUTS];
     size_t input_count;
-    struct step *steps;
-    size_t step_count;
+    const struct graph *graph;
     struct array_type result;
     enum work_output output;
     struct host_span host;
     atomic_bool abandoned;
 
-    /* Set by work_lay_out. One arena holds the uploaded inputs, the scratch and two slots that the steps'
-     * results take in turn. */
-    uint64_t arena_bytes, kept_bytes, scratch_offset, slot_offsets[2];
+    /* Set by work_measure. */
+    uint64_t kept_bytes;
     uint64_t bytes_in, bytes_out;
     uint64_t cost; /* of the steps and copies, in the units of step.cost */
     bool uses_file;
@@ -47,7 +44,7 @@ struct work {
     uint64_t busy_ns; /* of the stream */
 };
 
-void work_lay_out(struct work *work, const struct device *device);
+void work_measure(struct work *work, const struct device *device);
 
 /* These block the stream's thread, and leave the outcome in the work. */
 

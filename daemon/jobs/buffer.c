@@ -1,13 +1,9 @@
 #include "daemon/jobs/buffer.h"
 
 #include "daemon/jobs/engine.h"
-#include "protocol/pack.h"
-#include "protocol/unpack.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 
 static struct buffer *buffer_of(struct registry_entry *entry)
 {
@@ -17,36 +13,6 @@ static struct buffer *buffer_of(struct registry_entry *entry)
 static bool is_named(const struct registry_entry *key)
 {
     return key->name[0] != '\0';
-}
-
-int buffer_read_name(const msgpack_object *object, struct registry_entry *key, struct error *err)
-{
-    struct text name;
-    key->id = 0;
-    if (unpack_text(object, &name) && name.size > 0 && name.size <= MAX_NAME_BYTES) {
-        memcpy(key->name, name.data, name.size);
-        key->name[name.size] = '\0';
-        if (strspn(key->name, NAME_CHARACTERS) == name.size)
-            return 0;
-    }
-    return unpack_refuse(err, "the buffer's name", object, "1 to 64 letters, digits, '_', '.' or '-'");
-}
-
-int buffer_read_key(const msgpack_object *object, struct registry_entry *key, struct error *err)
-{
-    struct text name;
-    key->name[0] = '\0';
-    if (unpack_text(object, &name))
-        return buffer_read_name(object, key, err);
-    return unpack_uint(object, &key->id) ? 0 : unpack_refuse(err, "buffer", object, "an id or a name");
-}
-
-void buffer_pack_key(const struct buffer *buffer, msgpack_packer *packer)
-{
-    if (is_named(&buffer->entry))
-        pack_key_string(packer, "buffer", buffer->entry.name);
-    else
-        pack_key_uint(packer, "buffer", buffer->entry.id);
 }
 
 static int refuse_missing(const struct registry_entry *key, struct error *err)
@@ -204,24 +170,4 @@ void buffers_free_all(struct registry *registry)
 {
     list_for_each_safe(struct buffer, buffer, &registry->entries, entry.link)
         unregister(registry, buffer);
-}
-
-static void pack_registry(const struct registry *registry, msgpack_packer *packer)
-{
-    list_for_each(struct buffer, buffer, &registry->entries, entry.link) {
-        msgpack_pack_map(packer, 4);
-        buffer_pack_key(buffer, packer);
-        pack_array_type(packer, &buffer->type);
-        pack_key_uint(packer, "bytes", array_bytes(&buffer->type));
-    }
-}
-
-void buffers_pack(struct session *session, struct user *owner, msgpack_packer *packer)
-{
-    bool own = owner == session->user;
-    msgpack_pack_array(packer, (owner ? owner->named_buffers.count : 0) + (own ? session->buffers.count : 0));
-    if (owner)
-        pack_registry(&owner->named_buffers, packer);
-    if (own)
-        pack_registry(&session->buffers, packer);
 }

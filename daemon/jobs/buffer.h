@@ -4,8 +4,6 @@
 #include "daemon/jobs/session.h"
 #include "protocol/array.h"
 
-#include <msgpack.h>
-
 enum buffer_state { BUFFER_MAKING, BUFFER_READY, BUFFER_FAILED };
 
 struct buffer {
@@ -22,11 +20,6 @@ struct buffer {
     struct errand release;
 };
 
-/* Reads an id or a name. */
-int buffer_read_key(const msgpack_object *object, struct registry_entry *key, struct error *err);
-int buffer_read_name(const msgpack_object *object, struct registry_entry *key, struct error *err);
-void buffer_pack_key(const struct buffer *buffer, msgpack_packer *packer);
-
 /* What the key means to this session now, which may be a buffer that one of its jobs is still making. The
  * caller gets a reference. */
 struct buffer *buffer_get(struct session *session, const struct registry_entry *key, struct error *err);
@@ -41,10 +34,9 @@ int buffer_complete(struct buffer *buffer, struct session *session, void *memory
                     struct error *err);
 void buffer_fail(struct buffer *buffer);
 
-/* The `free` and `buffers` methods. `owner` is the session's user, or another, or NULL for one that holds
+/* The `free` method. `owner` is the session's user, or another, or NULL for one that holds
  * nothing. */
 int buffer_free(struct session *session, struct user *owner, const struct registry_entry *key,
                 struct error *err);
-void buffers_pack(struct session *session, struct user *owner, msgpack_packer *packer);
 
 void buffers_free_all(struct registry *registry);

@@ -18,7 +18,7 @@ enum {
 
 static double charge_of(const struct job *job)
 {
-    return (double)job->work.cost + (double)(1 + job->work.step_count) * FIXED_COST;
+    return (double)job->work.cost + (double)(1 + job->work.graph->step_count) * FIXED_COST;
 }
 
 static struct user_queue *user_queue(const struct job *job)

@@ -1,16 +1,14 @@
 #include "daemon/jobs/job.h"
 
 #include "daemon/jobs/buffer.h"
-#include "daemon/jobs/decode.h"
 #include "daemon/jobs/engine.h"
 #include "daemon/jobs/region.h"
+#include "daemon/jobs/resolve.h"
 #include "daemon/metrics/counters.h"
 #include "daemon/metrics/joblog.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-enum { PACKED_NUMBER_BYTES = 9 };
 
 /* Apart from the job, since the loop may answer that while its kernels compile. */
 struct compile {
@@ -21,7 +19,7 @@ struct compile {
 
 static void review_waiting(struct session *session);
 
-static struct job *job_new(struct session *session, enum job_method method, uint64_t request_id)
+static struct job *job_new(struct session *session, const struct job_request *request)
 {
     struct job *job = calloc(1, sizeof *job);
     if (!job)
@@ -30,9 +28,8 @@ static struct job *job_new(struct session *session, enum job_method method, uint
     job->engine = session->engine;
     job->user = session->user;
     job->session = session;
-    job->request_id = request_id;
-    job->method = method;
-    job->priority = PRIORITY_NORMAL;
+    job->request_id = request->id;
+    job->method = request->method;
     quota_force(job->user, RES_REQUESTS, 1);
     return job;
 }
@@ -78,13 +75,6 @@ static void job_free(struct job *job)
     free(job);
 }
 
-uint64_t job_reply_bytes(const struct job *job)
-{
-    return job->out == OUT_DATA     ? job->work.bytes_out
-           : job->out == OUT_VALUES ? array_count(&job->work.result) * PACKED_NUMBER_BYTES
-                                    : 0;
-}
-
 static struct job_record job_record(const struct job *job)
 {
     static const char *const methods[] = {"submit", "upload", "download"};
@@ -99,7 +89,7 @@ static struct job_record job_record(const struct job *job)
         .client = job->session->name,
         .label = job->label,
         .method = methods[job->method],
-        .input = work->input_count > 0 ? &job->input_types[0] : NULL,
+        .input = job->plan && work->input_count > 0 ? &job->plan->request.inputs[0].type : NULL,
         .bytes_in = started ? work->bytes_in : 0,
         .bytes_out = work->error.code ? 0 : work->bytes_out,
         .stream = started ? (int)job->stream : -1,
@@ -108,9 +98,9 @@ static struct job_record job_record(const struct job *job)
                   work->download_ns, total_ns},
     };
     if (job->plan) {
-        memcpy(record.ops, job->plan->op_names, sizeof record.ops);
+        memcpy(record.ops, job->plan->op_names, job->plan->op_count * sizeof *record.ops);
         record.op_count = job->plan->op_count;
-        record.steps = (struct text){job->plan->packed, job->plan->packed_bytes};
+        record.steps = (struct text){job->plan->written, job->plan->written_bytes};
     }
     return record;
 }
@@ -125,7 +115,7 @@ void job_finish(struct job *job)
         buffer_complete(job->output_buffer, session, work->kept, work->kept_bytes, &work->error);
     if (job->output_buffer && work->error.code)
         buffer_fail(job->output_buffer);
-    if (job->plan && !work->error.code)
+    if (!work->error.code)
         plan_cache_add(&engine->plans, job->plan);
 
     struct job_record record = job_record(job);
@@ -209,7 +199,7 @@ static void review_waiting(struct session *session)
 
 static bool step_needs_compile(struct step *step)
 {
-    return step->op->cuda_ready && array_count(&step->result) > 0 && !step->op->cuda_ready(step);
+    return step->op->cuda_ready && !step->op->cuda_ready(step);
 }
 
 static void compile_run(struct errand *errand)
@@ -217,9 +207,9 @@ static void compile_run(struct errand *errand)
     struct compile *compile = container_of(errand, struct compile, errand);
     struct work *work = &compile->job->work;
     struct device *device = compile->job->engine->device;
-    for (size_t i = 0; i < work->step_count && !work->abandoned && !compile->error.code; i++)
-        if (step_needs_compile(&work->steps[i]))
-            device->ops->compile(device, &work->steps[i], &compile->error);
+    for (size_t i = 0; i < work->graph->step_count && !work->abandoned && !compile->error.code; i++)
+        if (step_needs_compile(&work->graph->steps[i]))
+            device->ops->compile(device, &work->graph->steps[i], &compile->error);
 }
 
 static void compile_done(struct errand *errand)
@@ -239,8 +229,8 @@ static void compile_done(struct errand *errand)
 static int start_compile(struct job *job, struct error *err)
 {
     bool needed = false;
-    for (size_t i = 0; i < job->work.step_count && job->engine->device->ops->compile; i++)
-        needed |= step_needs_compile(&job->work.steps[i]);
+    for (size_t i = 0; i < job->work.graph->step_count && job->engine->device->ops->compile; i++)
+        needed |= step_needs_compile(&job->work.graph->steps[i]);
     if (!needed)
         return 0;
     struct compile *compile = calloc(1, sizeof *compile);
@@ -272,10 +262,9 @@ static int start_deadline(struct job *job, double ms, struct error *err)
     return 0;
 }
 
-static int job_prepare(struct job *job, struct request *request, struct error *err)
+static int job_prepare(struct job *job, const struct job_request *request, struct error *err)
 {
-    struct job_options options;
-    int failed = job_decode(job, request, &options, err);
+    int failed = job_resolve(job, request, err);
     quota_force(job->user, RES_REQUEST_BYTES, job->request_bytes);
     if (job->engine->refusal.code) {
         *err = job->engine->refusal;
@@ -284,20 +273,20 @@ static int job_prepare(struct job *job, struct request *request, struct error *e
     if (failed)
         return failed;
 
-    work_lay_out(&job->work, job->engine->device);
+    work_measure(&job->work, job->engine->device);
     if (admission_check_size(job, err))
         return err->code;
     if (job->out == OUT_BUFFER &&
-        !(job->output_buffer = buffer_begin(job->session, &options.buffer_key, &job->work.result, err)))
+        !(job->output_buffer = buffer_begin(job->session, &request->out.buffer, &job->work.result, err)))
         return err->code;
-    if (options.has_deadline && start_deadline(job, options.deadline_ms, err))
+    if (request->has_deadline && start_deadline(job, request->deadline_ms, err))
         return err->code;
     return start_compile(job, err);
 }
 
-int job_submit(struct session *session, enum job_method method, struct request *request, struct error *err)
+int job_submit(struct session *session, const struct job_request *request, struct error *err)
 {
-    struct job *job = job_new(session, method, request->id);
+    struct job *job = job_new(session, request);
     if (!job)
         return error_host_memory(err);
     job->id = joblog_next_id(job->engine->log);
@@ -317,16 +306,18 @@ int job_submit(struct session *session, enum job_method method, struct request *
     return 0;
 }
 
-int job_plan(struct session *session, struct request *request, struct array_type *result, struct error *err)
+struct plan *job_plan(struct session *session, const struct job_request *request, struct error *err)
 {
-    struct job *job = job_new(session, METHOD_PLAN, request->id);
-    if (!job)
-        return error_host_memory(err);
-    struct job_options options;
-    int failed = job_decode(job, request, &options, err);
-    *result = job->work.result;
+    struct job *job = job_new(session, request);
+    if (!job) {
+        (void)error_host_memory(err);
+        return NULL;
+    }
+    struct plan *plan = job_resolve(job, request, err) ? NULL : job->plan;
+    if (plan)
+        plan->references++;
     job->request_bytes = 0; /* never charged */
     drop_buffers_and_regions(job);
     job_free(job);
-    return failed;
+    return plan;
 }

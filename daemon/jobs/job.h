@@ -1,25 +1,12 @@
-/* A job's life on the loop: decoded, waiting, queued, running, answered, logged. */
+/* A job's life on the loop: resolved, waiting, queued, running, answered, logged. */
 #pragma once
 
 #include "daemon/device/work.h"
+#include "daemon/jobs/request.h"
 #include "daemon/jobs/session.h"
 #include "daemon/metrics/record.h"
 
-#include <msgpack.h>
-
-enum job_method { METHOD_SUBMIT, METHOD_UPLOAD, METHOD_DOWNLOAD, METHOD_PLAN };
 enum job_state { JOB_NEW, JOB_WAITING, JOB_QUEUED, JOB_RUNNING, JOB_ANSWERED };
-enum job_out { OUT_DATA, OUT_VALUES, OUT_BUFFER, OUT_REGION };
-
-/* A request, as it lies in its connection's memory. */
-struct request {
-    uint64_t id;
-    const msgpack_object *params; /* NULL for none */
-    /* A large message has a heap block to itself. A job may take it, by setting this to NULL, instead of
-     * copying the data in it. */
-    void *block;
-    size_t block_bytes;
-};
 
 struct job {
     struct work work;
@@ -37,7 +24,7 @@ struct job {
     /* What it holds. */
     struct buffer *input_buffers[MAX_INPUTS], *output_buffer;
     struct region *input_regions[MAX_INPUTS], *output_region;
-    struct plan *plan; /* NULL if the request has no steps */
+    struct plan *plan;
     void *input_copies[MAX_INPUTS], *message;
     uint64_t request_bytes; /* charged for those and its steps */
     uv_timer_t *deadline;
@@ -49,16 +36,15 @@ struct job {
 
     /* For the log. */
     uint64_t submitted_us, submitted_ns;
-    struct array_type input_types[MAX_INPUTS];
     char *label;
 };
 
 /* Starts a job's life. However it ends, the engine's `answer` is called once for it, perhaps before this
  * returns. Fails only if there is no memory for a job at all. */
-int job_submit(struct session *session, enum job_method method, struct request *request, struct error *err);
+int job_submit(struct session *session, const struct job_request *request, struct error *err);
 
-/* The `plan` method. */
-int job_plan(struct session *session, struct request *request, struct array_type *result, struct error *err);
+/* The `plan` method. Gives a reference to the plan, or NULL. */
+struct plan *job_plan(struct session *session, const struct job_request *request, struct error *err);
 
 /* Fails a job that has not started. */
 void job_stop(struct job *job, const struct error *err);
@@ -77,8 +63,14 @@ static inline enum job_class job_class(const struct job *job)
 /* The device memory that it needs while it runs. */
 static inline uint64_t job_memory(const struct job *job)
 {
-    return job->work.arena_bytes + job->work.kept_bytes;
+    return job->work.graph->arena_bytes + job->work.kept_bytes;
 }
 
 /* About how large its reply is. */
-uint64_t job_reply_bytes(const struct job *job);
+static inline uint64_t job_reply_bytes(const struct job *job)
+{
+    enum { PACKED_NUMBER_BYTES = 9 };
+    return job->out == OUT_DATA     ? job->work.bytes_out
+           : job->out == OUT_VALUES ? array_count(&job->work.result) * PACKED_NUMBER_BYTES
+                                    : 0;
+}

@@ -3,26 +3,19 @@
  * All of this is for the loop alone. */
 #pragma once
 
-#include "kernels/op.h"
-#include "protocol/limits.h"
-
-#include <msgpack.h>
+#include "kernels/graph/graph.h"
 
 struct plan {
     unsigned references;
-    unsigned slot;  /* its place in the cache */
-    uint64_t bytes; /* of host memory, about */
+    unsigned slot; /* its place in the cache */
 
-    size_t input_count;
-    struct array_type input_types[MAX_INPUTS];
+    struct graph_request request;    /* without its steps */
+    struct graph graph;              /* zeroed until it is made */
     const char *op_names[MAX_STEPS]; /* of the steps that name a real one */
     size_t op_count;
 
-    struct step *steps;
-    size_t step_count; /* planned so far */
-
-    size_t packed_bytes;
-    char packed[]; /* the steps as MessagePack, right or wrong; empty if too long to be right */
+    size_t written_bytes;
+    char written[];
 };
 
 enum { PLAN_CACHE_SLOTS = 64 };
@@ -32,14 +25,19 @@ struct plan_cache {
     struct plan *slots[PLAN_CACHE_SLOTS];
 };
 
-/* A reference to the cache's plan for these steps and inputs, or to a new, unplanned one. `steps` is a list
- * of at most MAX_STEPS. NULL if memory has run out. */
-struct plan *plan_get(struct plan_cache *cache, const msgpack_object *steps,
-                      const struct array_type *input_types, size_t input_count);
+/* A reference to the cache's plan for this request, or to a new one that is not made yet. `written` is as in
+ * struct job_request. NULL if memory has run out. */
+struct plan *plan_get(struct plan_cache *cache, const struct graph_request *request, struct text written);
 void plan_put(struct plan *plan);
 
-/* Call once after plan_get, with the same `steps`. One from the cache is planned already. */
-int plan_make(struct plan *plan, const msgpack_object *steps, const struct target *target, struct error *err);
+/* Call once after plan_get, with the same request. One from the cache is made already. */
+int plan_make(struct plan *plan, const struct graph_request *request, const struct target *target,
+              struct error *err);
+
+static inline uint64_t plan_host_bytes(const struct plan *plan)
+{
+    return sizeof *plan + plan->written_bytes + plan->graph.host_bytes;
+}
 
 /* Offers the plan of a job that has succeeded. The cache keeps only short ones. */
 void plan_cache_add(struct plan_cache *cache, struct plan *plan);

@@ -2,7 +2,6 @@
 
 #include "daemon/device/mapping.h"
 #include "daemon/jobs/engine.h"
-#include "protocol/unpack.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +11,6 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
-
-#define MAX_OFFSET (UINT64_C(1) << 62)
 
 static struct region *region_of(struct errand *errand)
 {
@@ -185,13 +182,8 @@ void region_detach(struct region *region)
     region_put(region);
 }
 
-struct region *region_find(struct session *session, const msgpack_object *id, struct error *err)
+struct region *region_find(struct session *session, uint64_t wanted, struct error *err)
 {
-    uint64_t wanted;
-    if (!unpack_uint(id, &wanted)) {
-        (void)unpack_refuse(err, "region", id, "an id that attach gave");
-        return NULL;
-    }
     list_for_each(struct region, region, &session->regions, link)
         if (region->id == wanted)
             return region;
@@ -199,13 +191,9 @@ struct region *region_find(struct session *session, const msgpack_object *id, st
     return NULL;
 }
 
-int region_use(struct region *region, const msgpack_object *offset, uint64_t bytes, bool writing,
-               struct host_span *span, struct error *err)
+static int check_range(const struct region *region, uint64_t start, uint64_t bytes, bool writing,
+                       struct error *err)
 {
-    static char nothing; /* where an empty mapping is */
-    uint64_t start = 0;
-    if (offset && (!unpack_uint(offset, &start) || start > MAX_OFFSET))
-        return unpack_refuse(err, "offset", offset, "an integer from 0 to 2^62");
     if (writing && !region->writable)
         return error_set(err, ERR_BAD_REQUEST,
                          "region %" PRIu64 " is read-only or O_APPEND; attach an output opened O_RDWR",
@@ -217,7 +205,17 @@ int region_use(struct region *region, const msgpack_object *offset, uint64_t byt
         return error_set(err, ERR_BAD_REQUEST,
                          "the %s ends at byte %" PRIu64 ", but region %" PRIu64 " has %" PRIu64 " bytes",
                          writing ? "result" : "input", start + bytes, region->id, region->size);
+    return 0;
+}
 
+struct region *region_use(struct session *session, struct region_range range, uint64_t bytes, bool writing,
+                          struct host_span *span, struct error *err)
+{
+    static char nothing; /* where an empty mapping is */
+    uint64_t start = range.offset;
+    struct region *region = region_find(session, range.region, err);
+    if (!region || check_range(region, start, bytes, writing, err))
+        return NULL;
     *span =
         (struct host_span){.bytes = bytes, .fd = region->fd, .offset = start, .attached_size = region->size};
     if (region->mapped) {
@@ -225,5 +223,5 @@ int region_use(struct region *region, const msgpack_object *offset, uint64_t byt
         span->pinned = start + bytes <= region->pinned_bytes;
     }
     region->references++;
-    return 0;
+    return region;
 }

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "daemon/device/span.h"
+#include "daemon/jobs/request.h"
 #include "daemon/jobs/session.h"
-
-#include <msgpack.h>
 
 struct region;
 
@@ -39,9 +38,9 @@ int region_attach(struct session *session, int fd, region_attached_fn *attached,
                   struct error *err);
 void region_detach(struct region *region);
 
-struct region *region_find(struct session *session, const msgpack_object *id, struct error *err);
+struct region *region_find(struct session *session, uint64_t wanted, struct error *err);
 
-/* Checks a range for a job, and takes a reference for it. `offset` may be NULL. */
-int region_use(struct region *region, const msgpack_object *offset, uint64_t bytes, bool writing,
-               struct host_span *span, struct error *err);
+/* Checks a range for a job, and gives it a reference to the region; NULL on failure. */
+struct region *region_use(struct session *session, struct region_range range, uint64_t bytes, bool writing,
+                          struct host_span *span, struct error *err);
 void region_put(struct region *region);

@@ -3,9 +3,8 @@
 
 #include "daemon/metrics/record.h"
 
-#include <msgpack.h>
-
 struct counters;
+struct msgpack_packer;
 
 /* NULL if out of memory. */
 struct counters *counters_create(void);
@@ -15,5 +14,5 @@ void counters_add(struct counters *counters, const struct job_record *record);
 
 /* The values of status.jobs and status.ops. */
 void counters_pack_jobs(const struct counters *counters, uint64_t queued, uint64_t running,
-                        msgpack_packer *packer);
-void counters_pack_ops(const struct counters *counters, msgpack_packer *packer);
+                        struct msgpack_packer *packer);
+void counters_pack_ops(const struct counters *counters, struct msgpack_packer *packer);

@@ -3,6 +3,8 @@
 
 #include "daemon/metrics/joblog.h"
 
+#include <msgpack.h>
+
 enum history_kind { HISTORY_JOBS, HISTORY_STATS };
 
 struct history_query;

@@ -4,9 +4,8 @@
 
 #include "daemon/metrics/record.h"
 
-#include <msgpack.h>
-
 struct joblog;
+struct msgpack_packer;
 
 /* NULL only if out of memory or threads: a log that cannot be written says so in its status, and jobs go
  * on. `backend` is "cuda" or "cpu", and outlives the log. It waits for the disk. */
@@ -25,7 +24,7 @@ uint64_t joblog_next_id(struct joblog *log);
 void joblog_append(struct joblog *log, const struct job_record *record);
 
 /* The value of status.log. */
-void joblog_pack_status(struct joblog *log, msgpack_packer *packer);
+void joblog_pack_status(struct joblog *log, struct msgpack_packer *packer);
 
 /* For readers, on any thread but the loop's. Waits until the rows appended so far are written, or cannot be,
  * and returns the file's path. */

@@ -1,5 +1,7 @@
 #include "daemon/rpc/inbox.h"
 
+#include "daemon/base/basics.h"
+
 #include <stdlib.h>
 
 /* One read's worth of a large message, so that the loop soon gets to other clients. */
@@ -130,16 +132,15 @@ bool inbox_lend(struct inbox *inbox, struct request *request)
     if (!small)
         return false;
     memcpy(small, inbox->data + inbox->frame.size, rest);
-    request->block = inbox->data;
-    request->block_bytes = inbox->capacity;
+    request->block = (struct message_block){inbox->data, inbox->capacity};
     *inbox = (struct inbox){.data = small, .end = rest, .capacity = INBOX_BYTES};
     return true;
 }
 
 void inbox_consume(struct inbox *inbox, struct request *request, struct errand_queue *housekeeping)
 {
-    if (request->block)
-        errand_free(housekeeping, request->block);
+    if (request->block.data)
+        errand_free(housekeeping, request->block.data);
     inbox->start += inbox->frame.size;
     inbox->frame = (struct frame){0};
 }

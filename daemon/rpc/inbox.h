@@ -1,7 +1,8 @@
 /* The bytes that a connection has received and not yet served. It holds no memory while it is empty. */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "daemon/base/errand.h"
+#include "daemon/rpc/request.h"
 #include "protocol/frame.h"
 
 /* Any connection may have this much. A larger message is charged to its user. */

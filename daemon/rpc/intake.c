@@ -112,7 +112,7 @@ static enum progress serve_message(struct connection *connection, const struct m
 {
     struct inbox *inbox = &connection->inbox;
     struct rpc *rpc = connection->rpc;
-    struct request request = {.id = head->id};
+    struct request request = {.id = head->id, .zone = &rpc->zone};
     struct error err;
     msgpack_object message;
     const struct method *method = NULL;

@@ -3,9 +3,11 @@
 #include "daemon/jobs/buffer.h"
 #include "daemon/jobs/region.h"
 #include "daemon/rpc/calls.h"
+#include "daemon/rpc/decode_job.h"
+#include "daemon/rpc/decode_source.h"
+#include "daemon/rpc/decode_step.h"
 #include "daemon/rpc/reply.h"
 #include "daemon/rpc/status.h"
-#include "kernels/step.h"
 #include "protocol/pack.h"
 #include "protocol/unpack.h"
 
@@ -45,30 +47,40 @@ static int read_no_params(const struct request *request, struct error *err)
     return read_params(request, (const char *const[]){NULL}, NULL, err);
 }
 
+static int start_job(struct connection *connection, enum job_method method, struct request *request,
+                     struct error *err)
+{
+    struct job_request job;
+    struct error refusal;
+    decode_job(&job, method, request, &refusal);
+    return job_submit(&connection->session, &job, err);
+}
+
 static int call_submit(struct connection *connection, struct request *request, struct error *err)
 {
-    return job_submit(&connection->session, METHOD_SUBMIT, request, err);
+    return start_job(connection, METHOD_SUBMIT, request, err);
 }
 
 static int call_upload(struct connection *connection, struct request *request, struct error *err)
 {
-    return job_submit(&connection->session, METHOD_UPLOAD, request, err);
+    return start_job(connection, METHOD_UPLOAD, request, err);
 }
 
 static int call_download(struct connection *connection, struct request *request, struct error *err)
 {
-    return job_submit(&connection->session, METHOD_DOWNLOAD, request, err);
+    return start_job(connection, METHOD_DOWNLOAD, request, err);
 }
 
 static int call_plan(struct connection *connection, struct request *request, struct error *err)
 {
-    struct array_type result;
-    if (job_plan(&connection->session, request, &result, err))
+    struct job_request job;
+    struct error refusal;
+    decode_job(&job, METHOD_PLAN, request, &refusal);
+    struct plan *plan = job_plan(&connection->session, &job, err);
+    if (!plan)
         return err->code;
-    msgpack_packer *packer = reply_begin(connection, request->id);
-    msgpack_pack_map(packer, 2);
-    pack_array_type(packer, &result);
-    connection_replied(connection);
+    reply_plan(connection, request->id, &plan->graph);
+    plan_put(plan);
     return 0;
 }
 
@@ -93,7 +105,7 @@ static int call_free(struct connection *connection, struct request *request, str
     struct registry_entry key;
     struct user *owner;
     if (read_params(request, (const char *const[]){"buffer", "uid", NULL}, fields, err) ||
-        buffer_read_key(fields[0], &key, err) || read_owner(connection, fields[1], &owner, err) ||
+        decode_buffer_key(fields[0], &key, err) || read_owner(connection, fields[1], &owner, err) ||
         buffer_free(&connection->session, owner, &key, err))
         return err->code;
     reply_empty(connection, request->id);
@@ -107,17 +119,18 @@ static int call_buffers(struct connection *connection, struct request *request, 
     if (read_params(request, (const char *const[]){"uid", NULL}, &uid, err) ||
         read_owner(connection, uid, &owner, err))
         return err->code;
-    buffers_pack(&connection->session, owner, reply_begin(connection, request->id));
-    connection_replied(connection);
+    reply_buffers(connection, request->id, owner);
     return 0;
 }
 
 static int call_detach(struct connection *connection, struct request *request, struct error *err)
 {
     const msgpack_object *id;
+    struct region_range range;
     struct region *region;
     if (read_params(request, (const char *const[]){"region", NULL}, &id, err) ||
-        !(region = region_find(&connection->session, id, err)))
+        decode_region_range(id, NULL, &range, err) ||
+        !(region = region_find(&connection->session, range.region, err)))
         return err->code;
     region_detach(region);
     reply_empty(connection, request->id);
@@ -152,7 +165,7 @@ static int call_ops(struct connection *connection, struct request *request, stru
 {
     if (read_no_params(request, err))
         return err->code;
-    op_table_pack(reply_begin(connection, request->id));
+    ops_pack(reply_begin(connection, request->id));
     connection_replied(connection);
     return 0;
 }

@@ -54,6 +54,45 @@ void reply_refusal(int fd, const struct error *err)
     outbox_clear(&outbox);
 }
 
+void reply_plan(struct connection *connection, uint64_t id, const struct graph *graph)
+{
+    msgpack_packer *packer = reply_begin(connection, id);
+    msgpack_pack_map(packer, 2);
+    pack_array_type(packer, graph_result(graph));
+    connection_replied(connection);
+}
+
+static void pack_buffer_key(const struct buffer *buffer, msgpack_packer *packer)
+{
+    if (buffer->entry.name[0])
+        pack_key_string(packer, "buffer", buffer->entry.name);
+    else
+        pack_key_uint(packer, "buffer", buffer->entry.id);
+}
+
+static void pack_buffers(const struct registry *registry, msgpack_packer *packer)
+{
+    list_for_each(struct buffer, buffer, &registry->entries, entry.link) {
+        msgpack_pack_map(packer, 4);
+        pack_buffer_key(buffer, packer);
+        pack_array_type(packer, &buffer->type);
+        pack_key_uint(packer, "bytes", array_bytes(&buffer->type));
+    }
+}
+
+void reply_buffers(struct connection *connection, uint64_t id, const struct user *owner)
+{
+    const struct session *session = &connection->session;
+    msgpack_packer *packer = reply_begin(connection, id);
+    bool own = owner == session->user;
+    msgpack_pack_array(packer, (owner ? owner->named_buffers.count : 0) + (own ? session->buffers.count : 0));
+    if (owner)
+        pack_buffers(&owner->named_buffers, packer);
+    if (own)
+        pack_buffers(&session->buffers, packer);
+    connection_replied(connection);
+}
+
 static void pack_time(msgpack_packer *packer, const char *key, uint64_t ns)
 {
     pack_key_uint(packer, key, ns / NS_PER_US);
@@ -140,6 +179,6 @@ void reply_job(struct job *job, const struct job_times *times)
     else if (job->out == OUT_VALUES)
         pack_values(packer, work);
     else if (job->out == OUT_BUFFER)
-        buffer_pack_key(job->output_buffer, packer);
+        pack_buffer_key(job->output_buffer, packer);
     connection_replied(connection);
 }

@@ -8,6 +8,9 @@ msgpack_packer *reply_begin(struct connection *connection, uint64_t id);
 
 void reply_empty(struct connection *connection, uint64_t id);
 void reply_error(struct connection *connection, uint64_t id, const struct error *err);
+void reply_plan(struct connection *connection, uint64_t id, const struct graph *graph);
+/* `owner` is as for buffer_free. */
+void reply_buffers(struct connection *connection, uint64_t id, const struct user *owner);
 
 /* The engine's `answer`. */
 void reply_job(struct job *job, const struct job_times *times);

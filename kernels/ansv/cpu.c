@@ -226,7 +226,7 @@ void ansv_run_cpu(const struct step *step, const struct step_memory *memory, str
         .plan = plan,
         .dtype = step->x.dtype,
         .result_size = dtype_size(step->result.dtype),
-        .x = memory->operands[OPERAND_X],
+        .x = memory->x,
         .result = memory->result,
         .trees = memory->scratch,
         .mirrored = plan->side == ANSV_RIGHT,

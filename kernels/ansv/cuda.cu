@@ -103,7 +103,7 @@ int ansv_run_cuda(const struct step *step, const struct step_memory *memory, cud
 {
     const ansv_plan &plan = *static_cast<const ansv_plan *>(step->plan);
     const struct lines &lines = plan.lines;
-    const void *x = memory->operands[OPERAND_X];
+    const void *x = memory->x;
     char *result = static_cast<char *>(memory->result), *scratch = static_cast<char *>(memory->scratch);
     bool strided = lines.inner > 1;
     if (strided) {

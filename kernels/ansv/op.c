@@ -59,10 +59,10 @@ static int plan_result(struct step *step, const struct ansv_plan *plan, bool nar
     return 0;
 }
 
-static int plan_ansv(struct step *step, const struct param_value *values,
-                     const struct array_type *const *operands, const struct target *target, struct error *err)
+static int plan_ansv(struct step *step, const struct param_value *values, const struct scope *scope,
+                     const struct target *target, struct error *err)
 {
-    (void)operands;
+    (void)scope;
     struct ansv_plan *plan = step_allocate_plan(step, sizeof *plan, err);
     if (!plan || lines_plan(&plan->lines, &step->x, &values[AXIS], err))
         return err->code;
@@ -84,6 +84,8 @@ static int plan_ansv(struct step *step, const struct param_value *values,
     step->cost = array_count(&step->result) * SEARCH_COST + (plan->lines.inner > 1 ? 3 : 1) * moved;
     return 0;
 }
+
+LAUNCH_EACH(launch_ansv, ansv_run_cuda)
 
 const struct op ansv_op =
     {
@@ -115,5 +117,5 @@ const struct op ansv_op =
             },
         .plan = plan_ansv,
         .run_cpu = ansv_run_cpu,
-        .run_cuda = IF_CUDA(ansv_run_cuda),
+        .run_cuda = IF_CUDA(launch_ansv),
 };

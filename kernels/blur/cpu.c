@@ -259,13 +259,13 @@ void blur_run_cpu(const struct step *step, const struct step_memory *memory, str
     const struct blur_plan *plan = step->plan;
     const struct image *image = &plan->image;
     if (plan->radius == 0) {
-        memcpy(memory->result, memory->operands[OPERAND_X], array_bytes(&step->x));
+        memcpy(memory->result, memory->x, array_bytes(&step->x));
         return;
     }
 
     struct blur blur = {
         .plan = plan,
-        .in = memory->operands[OPERAND_X],
+        .in = memory->x,
         .out = memory->result,
         .pixel_bytes = image->channels * dtype_size(image->dtype),
         .radius_y = plan->vertical ? plan->radius : 0,

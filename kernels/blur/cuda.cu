@@ -21,8 +21,8 @@ int blur::band_rows(const image &image, int64_t strips, int blocks_per_sm, int u
 
 int blur_run_cuda(const step *step, const step_memory *memory, cudaStream_t stream, error *err)
 {
-    const blur::Launch launch{*static_cast<const blur_plan *>(step->plan), memory->operands[OPERAND_X],
-                              memory->result, memory->scratch, stream};
+    const blur::Launch launch{*static_cast<const blur_plan *>(step->plan), memory->x, memory->result,
+                              memory->scratch, stream};
     switch (launch.plan.method) {
     case BLUR_COPY:
         cudaMemcpyAsync(launch.out, launch.in, array_bytes(&step->x), cudaMemcpyDefault, stream);

@@ -90,11 +90,12 @@ static double sample_cost(const struct blur_plan *plan)
     return 2 * size;
 }
 
-static int blur_plan(struct step *step, const struct param_value *values,
-                     const struct array_type *const *operands, const struct target *target, struct error *err)
+static int blur_plan(struct step *step, const struct param_value *values, const struct scope *scope,
+                     const struct target *target, struct error *err)
 {
+    (void)scope;
     struct blur_plan *plan = step_allocate_plan(step, sizeof *plan, err);
-    if (!plan || image_plan(&plan->image, operands[OPERAND_X], true, err))
+    if (!plan || image_plan(&plan->image, &step->x, true, err))
         return err->code;
     plan->border = (enum border)values[BORDER].choice;
     plan->vertical = step->x.rank > 1;
@@ -109,6 +110,8 @@ static int blur_plan(struct step *step, const struct param_value *values,
         step->scratch_bytes = samples * blur_sum_size(step->x.dtype);
     return 0;
 }
+
+LAUNCH_EACH(launch_blur, blur_run_cuda)
 
 const struct op blur_op = {
     .name = "blur",
@@ -133,5 +136,5 @@ const struct op blur_op = {
         },
     .plan = blur_plan,
     .run_cpu = blur_run_cpu,
-    .run_cuda = IF_CUDA(blur_run_cuda),
+    .run_cuda = IF_CUDA(launch_blur),
 };

@@ -7,15 +7,16 @@
 #include <assert.h>
 #include <stdlib.h>
 
-static_assert((int)EXPR_OPERANDS == (int)OPERAND_COUNT, "kernels take every operand");
+static_assert((int)EXPR_OPERANDS == (int)MAX_JOB_VALUES, "kernels take every operand");
 static_assert((EXPR_MAX_LENGTH + 1) * MAX_INSTRUCTIONS_PER_NODE <= UINT16_MAX,
               "instructions have 16-bit ids");
 
 struct checker {
     const struct array_type *const *operands;
+    unsigned x;
     struct array_type type; /* of the result; its dtype is set last */
     struct builder builder;
-    struct value arrays[OPERAND_COUNT];
+    struct value arrays[MAX_JOB_VALUES];
     struct error *err;
 };
 
@@ -29,26 +30,23 @@ static int check_shapes(struct checker *checker, const struct node *nodes, size_
 {
     const struct array_type *const *operands = checker->operands;
     int shaping = -1;
+    struct text shaping_name = {"x", 1};
     for (const struct node *node = nodes; node < nodes + count; node++) {
         if (node->rule != RULE_ARRAY || mentions[node->operand])
             continue;
         mentions[node->operand] = node->column;
         const struct array_type *type = operands[node->operand];
         char shape[SHAPE_TEXT_SIZE], other[SHAPE_TEXT_SIZE];
-        if (!type)
-            return error_at(checker->err, node->column,
-                            "%s needs a job with %d inputs, and this one has fewer",
-                            operand_names[node->operand], (int)node->operand - OPERAND_SRC + 1);
         if (shaping < 0 || operands[shaping]->rank == 0)
-            shaping = (int)node->operand;
+            shaping = (int)node->operand, shaping_name = node->spelling;
         else if (type->rank > 0 && !array_same_shape(type, operands[shaping]))
             return error_at(checker->err, node->column,
-                            "%s has the shape %s but %s has %s; they must be equal, or one of rank 0",
-                            operand_names[node->operand], shape_format(shape, type), operand_names[shaping],
+                            "%.*s has the shape %s but %.*s has %s; they must be equal, or one of rank 0",
+                            TEXT_ARG(node->spelling), shape_format(shape, type), TEXT_ARG(shaping_name),
                             shape_format(other, operands[shaping]));
     }
     if (shaping < 0)
-        mentions[shaping = OPERAND_X] = 1;
+        mentions[shaping = (int)checker->x] = 1;
     checker->type = *operands[shaping];
     return 0;
 }
@@ -60,7 +58,7 @@ static void load_arrays(struct checker *checker, const struct node *nodes, size_
     bool wide = false;
     for (size_t i = 0; i < count; i++)
         wide |= nodes[i].rule == RULE_INDEX;
-    for (enum operand operand = 0; operand < OPERAND_COUNT; operand++) {
+    for (unsigned operand = 0; operand < MAX_JOB_VALUES; operand++) {
         if (!mentions[operand])
             continue;
         const struct array_type *type = checker->operands[operand];
@@ -113,9 +111,9 @@ static int check_inputs(const struct node *node, const struct value *in, struct 
     if ((node->rule == RULE_BITWISE || node->rule == RULE_INVERT) &&
         kind_of_all(in, node->arity, KIND_TRUTH) == KIND_REAL)
         return error_at(err, node->column,
-                        "'%s' takes integers or truth values, not a float; comparisons beside it need "
+                        "'%.*s' takes integers or truth values, not a float; comparisons beside it need "
                         "parentheses",
-                        node->spelling);
+                        TEXT_ARG(node->spelling));
     if (negates_literal(node, in) && -in[0].range.low < INT64_MIN)
         return error_at(err, node->column, "the integer is below %s; write a float, such as -1e19", "-2**63");
     return 0;
@@ -213,7 +211,7 @@ static int refuse_memory(struct error *err)
 static int check_tree(struct expr *expr, struct checker *checker, const struct node *nodes, size_t count,
                       struct value *stack, struct expr_goal goal)
 {
-    unsigned mentions[OPERAND_COUNT] = {0};
+    unsigned mentions[MAX_JOB_VALUES] = {0};
     if (check_shapes(checker, nodes, count, mentions))
         return ERR_BAD_OP;
     load_arrays(checker, nodes, count, mentions);
@@ -230,8 +228,8 @@ static int check_tree(struct expr *expr, struct checker *checker, const struct n
     return expr_schedule(expr, checker->builder.code, root) ? 0 : refuse_memory(checker->err);
 }
 
-int expr_plan(struct expr *expr, struct text text, const struct array_type *const *operands,
-              struct expr_goal goal, struct error *err)
+int expr_plan(struct expr *expr, struct text text, const struct scope *scope, struct expr_goal goal,
+              struct error *err)
 {
     if (text.size > EXPR_MAX_LENGTH)
         return error_at(err, EXPR_MAX_LENGTH + 1, "the expression has %zu characters; the limit is %d",
@@ -240,9 +238,9 @@ int expr_plan(struct expr *expr, struct text text, const struct array_type *cons
     struct node *nodes = malloc(room * sizeof *nodes);
     struct value *stack = calloc(room, sizeof *stack);
     struct instruction *code = malloc(room * MAX_INSTRUCTIONS_PER_NODE * sizeof *code);
-    struct checker checker = {.operands = operands, .builder.code = code, .err = err};
+    struct checker checker = {.operands = scope->types, .x = scope->x, .builder.code = code, .err = err};
 
-    int failed = nodes && stack && code ? expr_parse(text, nodes, &count, err) : refuse_memory(err);
+    int failed = nodes && stack && code ? expr_parse(text, scope, nodes, &count, err) : refuse_memory(err);
     if (!failed)
         failed = check_tree(expr, &checker, nodes, count, stack, goal);
     free(code);

@@ -38,6 +38,8 @@ struct instruction {
 struct expr {
     struct array_type type;   /* the shape of the values, and the dtype that map gives them by default */
     struct instruction *code; /* the last gives the value */
+    bool is_truth;
+    value_set reads;
     unsigned length, slots;
     unsigned weight;                    /* of one element, as in opcodes.def */
     unsigned bytes_read, widest_read;   /* for one element: from all arrays, and from one */
@@ -57,9 +59,19 @@ struct expr_goal {
 
 /* Takes time linear in the text. `operands` is as for op.plan. `expr` starts zeroed, and is released whether
  * or not this succeeds. */
-int expr_plan(struct expr *expr, struct text text, const struct array_type *const *operands,
-              struct expr_goal goal, struct error *err);
+int expr_plan(struct expr *expr, struct text text, const struct scope *scope, struct expr_goal goal,
+              struct error *err);
 void expr_release(struct expr *expr);
+
+static inline value_set expr_reads(const struct expr *expr)
+{
+    return expr->reads;
+}
+
+static inline uint64_t expr_host_bytes(const struct expr *expr)
+{
+    return expr->length * sizeof *expr->code;
+}
 
 /* The dtype in which the program gives its values. */
 static inline enum dtype expr_dtype(const struct expr *expr)

@@ -43,16 +43,6 @@ int expr_step_compile(struct step *step, struct error *err);
 int expr_launch(const struct expr_kernel *kernel, const struct step_memory *memory, const void *launch,
                 uint64_t blocks, unsigned threads, struct CUstream_st *stream, struct error *err);
 
-static inline uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 #ifdef __cplusplus
 }
 #endif

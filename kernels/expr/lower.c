@@ -52,7 +52,7 @@ struct value lower_constant(wide_int integer)
     return compiled_in(lower_integer(integer));
 }
 
-struct value lower_array(struct builder *builder, enum opcode opcode, enum operand operand, enum dtype dtype)
+struct value lower_array(struct builder *builder, enum opcode opcode, unsigned operand, enum dtype dtype)
 {
     return value_in(dtype, append(builder, (struct instruction){opcode, dtype, .immediate = operand}));
 }

@@ -31,7 +31,7 @@ struct value lower_real(double real);
 struct value lower_constant(wide_int integer);
 
 /* `opcode` is OP_LOAD or OP_SCALAR. The value stays in `dtype` until it is used. */
-struct value lower_array(struct builder *builder, enum opcode opcode, enum operand operand, enum dtype dtype);
+struct value lower_array(struct builder *builder, enum opcode opcode, unsigned operand, enum dtype dtype);
 struct value lower_index(struct builder *builder, uint64_t count);
 
 /* These compute in `kind`, which is no lower than that of any input. */

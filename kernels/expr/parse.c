@@ -2,8 +2,6 @@
 
 #include "kernels/expr/token.h"
 
-const char *const operand_names[OPERAND_COUNT + 1] = {"x", "src", "y", "z", "w"};
-
 /* Python's, from the loosest. */
 enum precedence {
     BINDS_OR,
@@ -84,6 +82,7 @@ static const struct form functions[] = {
 
 struct parser {
     struct text source;
+    const struct scope *scope;
     struct token token; /* the next one not yet taken */
     struct node *nodes;
     size_t count;
@@ -123,7 +122,7 @@ static int refuse_next(const struct parser *parser, const char *wanted)
 static void add_form(struct parser *parser, const struct form *form, unsigned arity, unsigned column)
 {
     parser->nodes[parser->count++] =
-        (struct node){form->rule, form->opcode, arity, column, form->spelling, {0}};
+        (struct node){form->rule, form->opcode, arity, column, text_of(form->spelling), {0}};
 }
 
 /* Takes the token that opens a level, and the expression after it. */
@@ -170,9 +169,10 @@ static int refuse_name(const struct parser *parser)
     char known[160];
     for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
         names[i] = functions[i].spelling;
+    scope_refuse(parser->scope, parser->token.text, parser->err);
     return error_at(parser->err, parser->token.column,
-                    "'%.*s' is unknown; the names are x, y, z, w, src, i, pi, inf, nan, and the functions %s",
-                    TEXT_ARG(parser->token.text), text_join(known, sizeof known, names));
+                    "%s; the other names are i, pi, inf, nan, and the functions %s", parser->err->message,
+                    text_join(known, sizeof known, names));
 }
 
 static int parse_leaf(struct parser *parser)
@@ -187,8 +187,8 @@ static int parse_leaf(struct parser *parser)
         node = (struct node){RULE_INTEGER, .integer = token->integer};
     else if (token->kind == TOKEN_REAL)
         node = (struct node){RULE_REAL, .real = token->real};
-    else if ((found = text_find(token->text, operand_names)) >= 0)
-        node = (struct node){RULE_ARRAY, .operand = (enum operand)found};
+    else if ((found = scope_find(parser->scope, token->text)) >= 0)
+        node = (struct node){RULE_ARRAY, .spelling = token->text, .operand = (unsigned)found};
     else if ((found = text_find(token->text, constant_names)) >= 0)
         node = (struct node){RULE_REAL, .real = constants[found]};
     else if (next_is(parser, "i"))
@@ -244,9 +244,10 @@ static int parse_expression(struct parser *parser, enum precedence loosest)
     return 0;
 }
 
-int expr_parse(struct text text, struct node *nodes, size_t *count, struct error *err)
+int expr_parse(struct text text, const struct scope *scope, struct node *nodes, size_t *count,
+               struct error *err)
 {
-    struct parser parser = {.source = text, .nodes = nodes, .err = err};
+    struct parser parser = {.source = text, .scope = scope, .nodes = nodes, .err = err};
     if (advance(&parser) || parse_expression(&parser, BINDS_OR))
         return ERR_BAD_OP;
     *count = parser.count;

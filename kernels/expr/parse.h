@@ -29,16 +29,14 @@ struct node {
     enum rule rule;
     enum opcode opcode;
     unsigned arity, column;
-    const char *spelling;
+    struct text spelling;
     union {
         uint64_t integer;
         double real;
-        enum operand operand;
+        unsigned operand;
     };
 };
 
-/* By enum operand; ends with NULL. */
-extern const char *const operand_names[OPERAND_COUNT + 1];
-
 /* `nodes` has room for one node a character, and `text` is no longer than EXPR_MAX_LENGTH. */
-int expr_parse(struct text text, struct node *nodes, size_t *count, struct error *err);
+int expr_parse(struct text text, const struct scope *scope, struct node *nodes, size_t *count,
+               struct error *err);

@@ -64,6 +64,8 @@ static void summarise(struct expr *expr)
 {
     unsigned numbers = 0;
     for (struct instruction *at = expr->code; at < expr->code + expr->length; at++) {
+        if (at->opcode == OP_LOAD || at->opcode == OP_SCALAR)
+            expr->reads |= value_set_of(at->immediate);
         expr->weight += weight_of(at, expr->code);
         if (at->opcode == OP_NUMBER && numbers == EXPR_MAX_NUMBERS) {
             at->opcode = OP_CONSTANT;

@@ -14,24 +14,31 @@ enum { BYTES_IN_FLIGHT = 32, WAVE_BLOCKS = 1024, TASK_ELEMENTS = 1 << 16, RUN_EL
 
 static const struct kernel_loop find_loop = {"kernels/find/loop.cuh", "find_first", "find_launch"};
 
-static int find_plan(struct step *step, const struct param_value *values,
-                     const struct array_type *const *operands, const struct target *target, struct error *err)
+static int find_plan(struct step *step, const struct param_value *values, const struct scope *scope,
+                     const struct target *target, struct error *err)
 {
+    (void)target;
     struct reduce_plan *plan = step_allocate_plan(step, sizeof *plan, err);
     if (!plan)
         return ERR_NO_MEMORY;
     struct expr *expr = &plan->kernel.expr;
-    if (expr_plan(expr, values[PARAM_EXPR].string, operands, (struct expr_goal){.kind = GOAL_TRUTH}, err) ||
+    if (expr_plan(expr, values[PARAM_EXPR].string, scope, (struct expr_goal){.kind = GOAL_TRUTH}, err) ||
         lines_plan(&plan->lines, &expr->type, &values[PARAM_AXIS], err))
         return (int)err->code;
 
-    reduce_plan_finish(step, REDUCE_FIRST, false, target);
+    reduce_plan_result(step, REDUCE_FIRST, false);
+    return 0;
+}
+
+static void find_finish(struct step *step, const struct target *target)
+{
+    struct reduce_plan *plan = step->plan;
+    reduce_finish(step, target);
     if (array_count(&step->result) == 1) {
         step->scratch_bytes = 0;
         plan->kernel.loop = plan->lines.length ? &find_loop : NULL;
-        plan->kernel.tiling = expr_tiling(expr, 0, BYTES_IN_FLIGHT);
+        plan->kernel.tiling = expr_tiling(step->expr, 0, BYTES_IN_FLIGHT);
     }
-    return 0;
 }
 
 struct search {
@@ -67,7 +74,7 @@ static void find_run_cpu(const struct step *step, const struct step_memory *memo
         reduce_run_cpu(step, memory, workers);
         return;
     }
-    struct search search = {&plan->kernel.expr, memory->operands, plan->lines.length, UINT64_MAX};
+    struct search search = {&plan->kernel.expr, memory->values, plan->lines.length, UINT64_MAX};
     parallel_for(workers, divide_up(search.count, TASK_ELEMENTS), search_task, &search);
     *(uint64_t *)memory->result = search.best;
 }
@@ -95,18 +102,21 @@ static int find_run_cuda(const struct step *step, const struct step_memory *memo
 }
 #endif
 
+LAUNCH_EACH(launch_find, find_run_cuda)
+
 const struct op find_op = {
     .name = "find",
     .summary = "the first index where an expression is not 0, or -1",
     .params =
         {
-            [PARAM_EXPR] = {"expr", PARAM_STRING, "the condition, such as x > 100", .fallback = "x != 0"},
+            [PARAM_EXPR] = {"expr", PARAM_EXPRESSION, "the condition, such as x > 100", .fallback = "x != 0"},
             [PARAM_AXIS] = AXIS_PARAM,
         },
     .plan = find_plan,
+    .finish = find_finish,
     .release = expr_step_release,
     .run_cpu = find_run_cpu,
-    .run_cuda = IF_CUDA(find_run_cuda),
+    .run_cuda = IF_CUDA(launch_find),
     .cuda_ready = IF_CUDA(expr_step_ready),
     .cuda_compile = IF_CUDA(expr_step_compile),
 };

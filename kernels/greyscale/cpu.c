@@ -69,7 +69,7 @@ static void convert_task(void *context, size_t task, unsigned slot)
     const struct greyscale_plan *plan = conversion->step->plan;
     enum dtype dtype = conversion->step->x.dtype;
     size_t first = task * TASK_PIXELS, left = plan->pixels - first, offset = first * dtype_size(dtype);
-    const char *in = (const char *)conversion->memory->operands[OPERAND_X] + offset * plan->channels;
+    const char *in = (const char *)conversion->memory->x + offset * plan->channels;
     char *out = (char *)conversion->memory->result + offset * (1 + plan->keep_alpha);
 #define CONVERT(id, name, type)                                                                              \
     if (dtype == id)                                                                                         \

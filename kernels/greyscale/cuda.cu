@@ -93,7 +93,7 @@ int greyscale_run_cuda(const step *step, const step_memory *memory, cudaStream_t
     cudaError_t status = cudaErrorInvalidValue;
 #define LAUNCH(id, name, type)                                                                               \
     if (step->x.dtype == id)                                                                                 \
-        status = launch<type>(plan, memory->operands[OPERAND_X], memory->result, stream);
+        status = launch<type>(plan, memory->x, memory->result, stream);
     FOR_EACH_IMAGE_DTYPE(LAUNCH)
     return cuda_check(status, "launching greyscale", err);
 }

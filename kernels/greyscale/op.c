@@ -26,13 +26,12 @@ static void set_weights(struct greyscale_plan *plan, const double rgb[3], bool r
     }
 }
 
-static int greyscale_plan(struct step *step, const struct param_value *values,
-                          const struct array_type *const *operands, const struct target *target,
-                          struct error *err)
+static int greyscale_plan(struct step *step, const struct param_value *values, const struct scope *scope,
+                          const struct target *target, struct error *err)
 {
-    (void)target;
+    (void)scope, (void)target;
     struct image image;
-    if (image_plan(&image, operands[OPERAND_X], false, err))
+    if (image_plan(&image, &step->x, false, err))
         return err->code;
     struct greyscale_plan *plan = step_allocate_plan(step, sizeof *plan, err);
     if (!plan)
@@ -42,8 +41,11 @@ static int greyscale_plan(struct step *step, const struct param_value *values,
     plan->channels = image.channels;
     plan->keep_alpha = values[ALPHA].choice == ALPHA_KEEP && image.channels % 2 == 0;
     int standard = values[WEIGHTS].choice;
-    set_weights(plan, standard < 0 ? values[WEIGHTS].list : standard_weights[standard],
-                values[ORDER].choice == ORDER_BGR);
+    double weights[3];
+    for (int colour = 0; colour < 3; colour++)
+        weights[colour] =
+            standard < 0 ? values[WEIGHTS].items[colour].real : standard_weights[standard][colour];
+    set_weights(plan, weights, values[ORDER].choice == ORDER_BGR);
 
     step->result = step->x;
     if (step->x.rank == 4 || plan->keep_alpha)
@@ -52,6 +54,8 @@ static int greyscale_plan(struct step *step, const struct param_value *values,
         step->result.rank = 2;
     return 0;
 }
+
+LAUNCH_EACH(launch_greyscale, greyscale_run_cuda)
 
 const struct op greyscale_op = {
     .name = "greyscale",
@@ -64,7 +68,9 @@ const struct op greyscale_op = {
                          .summary = "a standard, or the weights of red, green and blue",
                          .fallback = "bt601",
                          .choices = standard_names,
-                         .max = 1},
+                         .max = 1,
+                         .least_items = 3,
+                         .most_items = 3},
             [ORDER] = {.name = "order",
                        .type = PARAM_CHOICE,
                        .summary = "the order of the input's channels",
@@ -78,5 +84,5 @@ const struct op greyscale_op = {
         },
     .plan = greyscale_plan,
     .run_cpu = greyscale_run_cpu,
-    .run_cuda = IF_CUDA(greyscale_run_cuda),
+    .run_cuda = IF_CUDA(launch_greyscale),
 };

@@ -10,8 +10,8 @@ static const char *const dtype_choices[] = {FOR_EACH_DTYPE(DTYPE_CHOICE) "same",
 
 static const struct kernel_loop map_loop = {"kernels/map/loop.cuh", "map_tile", "map_launch"};
 
-static int map_plan(struct step *step, const struct param_value *values,
-                    const struct array_type *const *operands, const struct target *target, struct error *err)
+static int map_plan(struct step *step, const struct param_value *values, const struct scope *scope,
+                    const struct target *target, struct error *err)
 {
     (void)target;
     struct expr_kernel *kernel = step_allocate_plan(step, sizeof *kernel, err);
@@ -21,15 +21,22 @@ static int map_plan(struct step *step, const struct param_value *values,
     struct expr_goal goal = {.kind = GOAL_DEFAULT};
     if (choice >= 0)
         goal = (struct expr_goal){GOAL_DTYPE, choice == CHOICE_SAME ? step->x.dtype : (enum dtype)choice};
-    if (expr_plan(&kernel->expr, values[PARAM_EXPR].string, operands, goal, err))
+    if (expr_plan(&kernel->expr, values[PARAM_EXPR].string, scope, goal, err))
         return (int)err->code;
 
     step->result = kernel->expr.type;
     step->result.dtype = expr_dtype(&kernel->expr);
-    step->cost = expr_cost(&kernel->expr, &step->result);
-    kernel->loop = array_count(&step->result) ? &map_loop : NULL;
-    kernel->tiling = expr_tiling(&kernel->expr, dtype_size(step->result.dtype), BYTES_IN_FLIGHT);
+    step->expr = &kernel->expr;
     return 0;
+}
+
+static void map_finish(struct step *step, const struct target *target)
+{
+    (void)target;
+    struct expr_kernel *kernel = step->plan;
+    step->cost = expr_cost(&kernel->expr, &step->result);
+    kernel->loop = &map_loop;
+    kernel->tiling = expr_tiling(&kernel->expr, dtype_size(step->result.dtype), BYTES_IN_FLIGHT);
 }
 
 struct map_work {
@@ -43,7 +50,7 @@ static void map_task(void *context, size_t task, unsigned slot)
     (void)slot;
     const struct map_work *work = context;
     uint64_t first = task * TASK_ELEMENTS;
-    expr_evaluate(work->expr, work->memory->operands, first, smaller(work->count - first, TASK_ELEMENTS),
+    expr_evaluate(work->expr, work->memory->values, first, smaller(work->count - first, TASK_ELEMENTS),
                   (char *)work->memory->result + first * dtype_size(expr_dtype(work->expr)));
 }
 
@@ -66,20 +73,24 @@ static int map_run_cuda(const struct step *step, const struct step_memory *memor
 }
 #endif
 
+LAUNCH_EACH(launch_map, map_run_cuda)
+
 const struct op map_op = {
     .name = "map",
     .summary = "compute an expression for each element",
     .params =
         {
-            [PARAM_EXPR] = {"expr", PARAM_STRING, "the expression, such as x*y + 1", .required = true},
+            [PARAM_EXPR] = {"expr", PARAM_EXPRESSION, "the expression, such as x*y + 1", .required = true},
             [PARAM_DTYPE] = {"dtype", PARAM_CHOICE,
                              "round and clamp into this dtype (same: x's); by default nothing is clamped",
                              .choices = dtype_choices},
         },
+    .is_elementwise = true,
     .plan = map_plan,
+    .finish = map_finish,
     .release = expr_step_release,
     .run_cpu = map_run_cpu,
-    .run_cuda = IF_CUDA(map_run_cuda),
+    .run_cuda = IF_CUDA(launch_map),
     .cuda_ready = IF_CUDA(expr_step_ready),
     .cuda_compile = IF_CUDA(expr_step_compile),
 };

@@ -122,16 +122,16 @@ unsigned blocks_per_entry()
 
 } // namespace
 
-int reduce_run_cuda_batch(const batch_entry *entries, size_t count, cudaStream_t stream, error *err)
+int reduce_run_cuda_batch(const launch_item *items, size_t count, cudaStream_t stream, error *err)
 {
     static const unsigned blocks = blocks_per_entry();
     Batch batch = {};
     for (size_t i = 0; i < count; i++) {
-        auto *plan = static_cast<const reduce_plan *>(entries[i].step->plan);
-        const step_memory &memory = entries[i].memory;
-        batch.entries[i] = {memory.operands[expr_bare_operand(&plan->kernel.expr)],
+        auto *plan = static_cast<const reduce_plan *>(items[i].step->plan);
+        const step_memory &memory = items[i].memory;
+        batch.entries[i] = {memory.values[expr_bare_operand(&plan->kernel.expr)],
                             memory.result,
-                            entries[i].stamp,
+                            items[i].stamp,
                             uint32_t(plan->lines.length),
                             plan->reduction,
                             variant_of(plan->reduction)};

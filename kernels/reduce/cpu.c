@@ -50,7 +50,7 @@ static const char *read_tile(const struct work *work, struct window *window, uin
                              uint64_t columns, uint64_t limit)
 {
     const struct expr *expr = &work->plan->kernel.expr;
-    const void *const *operands = work->memory->operands;
+    const void *const *operands = work->memory->values;
     uint64_t inner = work->plan->lines.inner, size = work->plan->reduction.value_size;
     int bare = expr_bare_operand(expr);
     if (columns < inner) {

@@ -81,7 +81,7 @@ int reduce_run_cuda(const step *step, const step_memory *memory, cudaStream_t st
     reduce_pass pass = reduce_first_pass(plan);
     pass.output = pass.splits > 1 ? memory->scratch : memory->result;
     int failed =
-        bare >= 0 ? launch(by_variant[variant_of(plan->reduction)], memory->operands[bare], pass, stream, err)
+        bare >= 0 ? launch(by_variant[variant_of(plan->reduction)], memory->values[bare], pass, stream, err)
                   : expr_launch(&plan->kernel, memory, &pass, blocks_of(pass), pass.lanes * pass.block_lines,
                                 stream, err);
     while (!failed && pass.splits > 1) {

@@ -4,15 +4,15 @@ enum { PARAM_FN, PARAM_EXPR, PARAM_AXIS, PARAM_SKIP_NAN };
 
 static const char *const fn_choices[] = {"sum", "min", "max", "mean", "argmin", "argmax", NULL};
 
-static int reduce_plan(struct step *step, const struct param_value *values,
-                       const struct array_type *const *operands, const struct target *target,
-                       struct error *err)
+static int reduce_plan(struct step *step, const struct param_value *values, const struct scope *scope,
+                       const struct target *target, struct error *err)
 {
+    (void)target;
     struct reduce_plan *plan = step_allocate_plan(step, sizeof *plan, err);
     if (!plan)
         return ERR_NO_MEMORY;
     struct expr *expr = &plan->kernel.expr;
-    if (expr_plan(expr, values[PARAM_EXPR].string, operands, (struct expr_goal){.kind = GOAL_VALUE}, err) ||
+    if (expr_plan(expr, values[PARAM_EXPR].string, scope, (struct expr_goal){.kind = GOAL_VALUE}, err) ||
         lines_plan(&plan->lines, &expr->type, &values[PARAM_AXIS], err))
         return (int)err->code;
 
@@ -23,9 +23,19 @@ static int reduce_plan(struct step *step, const struct param_value *values,
                          fn_choices[fn], shape_format(shape, &expr->type),
                          plan->lines.axis < 0 ? "" : " along that axis");
     }
-    reduce_plan_finish(step, fn, values[PARAM_SKIP_NAN].flag, target);
+    reduce_plan_result(step, fn, values[PARAM_SKIP_NAN].flag);
     return 0;
 }
+
+LAUNCH_EACH(launch_apart, reduce_run_cuda)
+
+#ifdef GPUJOB_HAVE_CUDA
+static int launch_reduce(const struct launch_item *items, size_t count, struct CUstream_st *stream,
+                         struct error *err)
+{
+    return (items[0].step->batchable ? reduce_run_cuda_batch : launch_apart)(items, count, stream, err);
+}
+#endif
 
 const struct op reduce_op = {
     .name = "reduce",
@@ -33,16 +43,16 @@ const struct op reduce_op = {
     .params =
         {
             [PARAM_FN] = {"fn", PARAM_CHOICE, "what to compute", .fallback = "sum", .choices = fn_choices},
-            [PARAM_EXPR] = {"expr", PARAM_STRING, "the values to reduce, such as x*y", .fallback = "x"},
+            [PARAM_EXPR] = {"expr", PARAM_EXPRESSION, "the values to reduce, such as x*y", .fallback = "x"},
             [PARAM_AXIS] = AXIS_PARAM,
             [PARAM_SKIP_NAN] = {"skip_nan", PARAM_BOOL,
                                 .summary = "leave NaN out, rather than letting it win"},
         },
     .plan = reduce_plan,
+    .finish = reduce_finish,
     .release = expr_step_release,
     .run_cpu = reduce_run_cpu,
-    .run_cuda = IF_CUDA(reduce_run_cuda),
-    .run_cuda_batch = IF_CUDA(reduce_run_cuda_batch),
+    .run_cuda = IF_CUDA(launch_reduce),
     .cuda_ready = IF_CUDA(expr_step_ready),
     .cuda_compile = IF_CUDA(expr_step_compile),
 };

@@ -114,16 +114,15 @@ static enum dtype result_dtype(enum reduce_fn fn, enum dtype values)
                                                        : DTYPE_I64;
 }
 
-void reduce_plan_finish(struct step *step, enum reduce_fn fn, bool skip_nan, const struct target *target)
+void reduce_plan_result(struct step *step, enum reduce_fn fn, bool skip_nan)
 {
     struct reduce_plan *plan = step->plan;
-    const struct expr *expr = &plan->kernel.expr;
+    const struct expr *expr = step->expr = &plan->kernel.expr;
     struct array_type *result = &step->result;
     *result = (struct array_type){.dtype = result_dtype(fn, expr->type.dtype)};
     for (int i = 0; plan->lines.axis >= 0 && i < expr->type.rank; i++)
         if (i != plan->lines.axis)
             result->shape[result->rank++] = expr->type.shape[i];
-    step->cost = expr_cost(expr, result);
 
     enum dtype dtype = expr_dtype(expr);
     enum fold sum = dtype_is_float(dtype) ? FOLD_REAL_SUM : FOLD_INTEGER_SUM;
@@ -137,8 +136,12 @@ void reduce_plan_finish(struct step *step, enum reduce_fn fn, bool skip_nan, con
         .gives_index = fn >= REDUCE_ARGMIN,
         .skip_nan = skip_nan,
     };
-    if (array_count(result) == 0)
-        return;
+}
+
+void reduce_finish(struct step *step, const struct target *target)
+{
+    struct reduce_plan *plan = step->plan;
+    step->cost = expr_cost(step->expr, &step->result);
     if (target->backend == BACKEND_CUDA)
         plan_cuda(step, plan);
     else

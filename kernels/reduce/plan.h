@@ -15,8 +15,9 @@ struct reduce_plan {
     struct reduction reduction;
 };
 
-/* Sets up the step from the plan's expression and lines. */
-void reduce_plan_finish(struct step *step, enum reduce_fn fn, bool skip_nan, const struct target *target);
+/* The end of op.plan, from the plan's expression and lines; and op.finish. */
+void reduce_plan_result(struct step *step, enum reduce_fn fn, bool skip_nan);
+void reduce_finish(struct step *step, const struct target *target);
 
 uint64_t reduce_cpu_scratch(const struct lines *lines);
 void reduce_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers);
@@ -38,7 +39,7 @@ static inline uint64_t reduce_pass_bytes(const struct reduce_pass *pass)
 
 int reduce_run_cuda(const struct step *step, const struct step_memory *memory, struct CUstream_st *stream,
                     struct error *err);
-int reduce_run_cuda_batch(const struct batch_entry *entries, size_t count, struct CUstream_st *stream,
+int reduce_run_cuda_batch(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                           struct error *err);
 
 #ifdef __cplusplus

@@ -187,7 +187,7 @@ void scan_run_cpu(const struct step *step, const struct step_memory *memory, str
     struct scan_job job = {
         .plan = plan,
         .dtype = step->x.dtype,
-        .x = memory->operands[OPERAND_X],
+        .x = memory->x,
         .carries = memory->scratch,
         .tiles = plan->lines.outer * plan->bands * plan->strips,
         .tiles_per_task = divide_up(TASK_ELEMENTS, plan->band_rows * plan->strip_width),

@@ -16,7 +16,7 @@ struct Launch {
     void run(Fn fn) const
     {
         const struct lines &lines = plan.lines;
-        auto x = static_cast<const typename Fn::In *>(memory.operands[OPERAND_X]);
+        auto x = static_cast<const typename Fn::In *>(memory.x);
         auto result = static_cast<typename Fn::Out *>(memory.result);
         if (plan.kernel == SCAN_CONTIGUOUS)
             scan_contiguous<<<plan.bands, SCAN_THREADS, 0, stream>>>(

@@ -22,10 +22,10 @@ static uint64_t plan_cuda(struct scan_plan *plan, enum dtype result)
     return DEVICE_ALIGNMENT + plan->bands * lines->inner * SCAN_LINK_BYTES;
 }
 
-static int plan_scan(struct step *step, const struct param_value *values,
-                     const struct array_type *const *operands, const struct target *target, struct error *err)
+static int plan_scan(struct step *step, const struct param_value *values, const struct scope *scope,
+                     const struct target *target, struct error *err)
 {
-    (void)operands;
+    (void)scope;
     struct scan_plan *plan = step_allocate_plan(step, sizeof *plan, err);
     if (!plan || lines_plan(&plan->lines, &step->x, &values[AXIS], err))
         return err->code;
@@ -48,6 +48,8 @@ static int plan_scan(struct step *step, const struct param_value *values,
     return 0;
 }
 
+LAUNCH_EACH(launch_scan, scan_run_cuda)
+
 const struct op scan_op = {
     .name = "scan",
     .summary = "running sums, minima or maxima",
@@ -65,5 +67,5 @@ const struct op scan_op = {
         },
     .plan = plan_scan,
     .run_cpu = scan_run_cpu,
-    .run_cuda = IF_CUDA(scan_run_cuda),
+    .run_cuda = IF_CUDA(launch_scan),
 };

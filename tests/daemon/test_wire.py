@@ -141,7 +141,7 @@ def with_step(**keys):
         ("submit", with_source(dtype="u8", shape=[3], data=b"ab"), "bad_request", "2 bytes"),
         ("submit", with_source(dtype="u8", shape=[1], data=b"a", values=[1]), "bad_request", "needs one"),
         ("submit", with_source(dtype="u8", shape=[1], data=b"a", offset=0), "bad_request", "offset"),
-        ("submit", with_source(dtype="f16", shape=[], data=b"ab"), "bad_request", "f16"),
+        ("submit", with_source(dtype="f8", shape=[], data=b"a"), "bad_request", "f8"),
         ("submit", with_source(dtype="u8", shape=[-1], data=b""), "bad_request", "-1"),
         ("submit", with_source(dtype="u8", shape=[1] * 9, data=b"a"), "bad_request", "0 to 8"),
         ("submit", with_source(dtype="u8", shape=[2**32, 2**32], data=b""), "too_large", "4294967296"),

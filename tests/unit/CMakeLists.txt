@@ -16,10 +16,11 @@ function(op_test name)
 endfunction()
 
 add_library(harness STATIC harness.c)
-target_link_libraries(harness PUBLIC kernels PkgConfig::CMOCKA)
+target_link_libraries(harness PUBLIC server PkgConfig::CMOCKA)
 
 file(STRINGS ${PROJECT_SOURCE_DIR}/kernels/ops.def ops REGEX "^OP\\(")
-list(TRANSFORM ops REPLACE "OP\\((.*)\\)" "\\1")
+list(TRANSFORM ops REPLACE "OP\\(.*, (.*)\\)" "\\1")
+list(REMOVE_DUPLICATES ops)
 foreach(op IN LISTS ops)
     op_test(${op})
 endforeach()

@@ -1,7 +1,6 @@
 #include "tests/unit/array_cases.h"
 
 #include "kernels/runtime/workers.h"
-#include "kernels/step.h"
 
 #include <ftw.h>
 #include <inttypes.h>
@@ -112,7 +111,7 @@ void array_cases_start(int argc, char **argv)
     atexit(remove_cache);
 }
 
-static struct step waiting[MAX_WAITING];
+static struct graph waiting[MAX_WAITING];
 static size_t waiting_count;
 
 void precompile(const struct array *inputs, size_t count, const char *format, ...)
@@ -121,7 +120,7 @@ void precompile(const struct array *inputs, size_t count, const char *format, ..
         return;
     FORMAT_STEP(text, format);
     struct error err;
-    if (plan_step(&waiting[waiting_count], inputs, count, text, &err))
+    if (plan_steps(&waiting[waiting_count], inputs, count, text, &err))
         fail_msg("%.300s: %s", text, err.message);
     if (++waiting_count == MAX_WAITING)
         precompile_all();
@@ -132,8 +131,11 @@ static void compile_waiting(void *context, size_t task, unsigned slot)
 {
     (void)context, (void)slot;
     struct error err;
-    waiting[task].op->cuda_compile(&waiting[task], &err);
-    step_release(&waiting[task]);
+    struct graph *graph = &waiting[task];
+    for (struct step *step = graph->steps; step < graph->steps + graph->step_count; step++)
+        if (step->op->cuda_compile)
+            step->op->cuda_compile(step, &err);
+    graph_release(graph);
 }
 
 void precompile_all(void)

@@ -1,7 +1,7 @@
 #include "tests/unit/harness.h"
 
+#include "daemon/rpc/decode_step.h"
 #include "kernels/runtime/workers.h"
-#include "kernels/step.h"
 #include "protocol/pack.h"
 
 #include <stdio.h>
@@ -95,14 +95,27 @@ void array_set(struct array *array, uint64_t index, long double value)
 #define ON_CUDA(call)
 #endif
 
+#ifdef GPUJOB_HAVE_CUDA
+/* As the daemon's, it does not wait for the null stream, so a launch that strays to that one shows. */
+static cudaStream_t test_stream(void)
+{
+    static cudaStream_t stream;
+    if (!stream)
+        assert_int_equal(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    return stream;
+}
+#endif
+
 static void memory_copy(void *to, const void *from, size_t bytes)
 {
-    ON_CUDA(cudaMemcpy(to, from, bytes, cudaMemcpyDefault)) memcpy(to, from, bytes);
+    ON_CUDA(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, test_stream()) ||
+            cudaStreamSynchronize(test_stream()))
+    memcpy(to, from, bytes);
 }
 
 static void memory_fill(void *to, int byte, size_t bytes)
 {
-    ON_CUDA(cudaMemset(to, byte, bytes)) memset(to, byte, bytes);
+    ON_CUDA(cudaMemsetAsync(to, byte, bytes, test_stream())) memset(to, byte, bytes);
 }
 
 /* A poisoned block between guards. Inputs have no guards, so that memory checkers see a stray read. */
@@ -146,17 +159,14 @@ static int launch(struct step *step, const struct step_memory *memory, struct er
 #ifdef GPUJOB_HAVE_CUDA
     if (op->cuda_ready && !op->cuda_ready(step) && op->cuda_compile(step, err))
         return err->code;
-    if (!step->batchable)
-        return op->run_cuda(step, memory, NULL, err) ? (int)err->code
-                                                     : cuda_check(cudaDeviceSynchronize(), "running", err);
     static uint64_t *stamp;
     if (!stamp)
         assert_int_equal(cudaMallocHost((void **)&stamp, sizeof *stamp), cudaSuccess);
     *stamp = 0;
-    if (op->run_cuda_batch(&(struct batch_entry){step, *memory, stamp}, 1, NULL, err) ||
-        cuda_check(cudaDeviceSynchronize(), "running", err))
+    if (op->run_cuda(&(struct launch_item){step, *memory, stamp}, 1, test_stream(), err) ||
+        cuda_check(cudaStreamSynchronize(test_stream()), "running", err))
         return err->code;
-    assert_true(*stamp != 0);
+    assert_true(*stamp != 0 || !step->batchable);
     return 0;
 #else
     return error_set(err, ERR_INTERNAL, "this build has no CUDA");
@@ -164,112 +174,152 @@ static int launch(struct step *step, const struct step_memory *memory, struct er
 }
 
 /* Packs a parameter's text as the type that it looks like. */
-static void pack_value(msgpack_packer *packer, const char *text)
+static void pack_value(msgpack_packer *packer, char *text)
 {
-    char *end;
-    long long integer = strtoll(text, &end, 10);
-    if (*text && !*end) {
-        msgpack_pack_int64(packer, integer);
-    } else if (strchr(text, ',')) {
+    char *integer_end, *real_end;
+    long long integer = strtoll(text, &integer_end, 10);
+    double real = strtod(text, &real_end);
+    if (strchr(text, ',')) {
         size_t count = 1;
         for (const char *at = text; *at; at++)
             count += *at == ',';
         msgpack_pack_array(packer, count);
-        for (; count-- > 0; text = end + 1)
-            msgpack_pack_double(packer, strtod(text, &end));
+        for (char *item; (item = strsep(&text, ","));)
+            pack_value(packer, item);
+    } else if (*text && !*integer_end) {
+        msgpack_pack_int64(packer, integer);
+    } else if (*text && !*real_end) {
+        msgpack_pack_double(packer, real);
     } else if (strcmp(text, "true") == 0 || strcmp(text, "false") == 0) {
         pack_bool(packer, *text == 't');
     } else {
-        double real = strtod(text, &end);
-        if (*text && !*end)
-            msgpack_pack_double(packer, real);
-        else
-            pack_string(packer, text);
+        pack_string(packer, text);
     }
 }
 
-static void pack_step(msgpack_packer *packer, const char *text)
+static void pack_step(msgpack_packer *packer, char *text)
 {
-    char *copy = strdup(text), *rest = copy, *expr = strstr(copy, " expr=");
-    if (expr)
-        *expr = '\0';
-    size_t pairs = expr ? 2 : 1;
-    for (const char *at = copy; *at; at++)
+    char *last = strstr(text, " expr=") ? strstr(text, " expr=") : strstr(text, " index=");
+    if (last)
+        *last++ = '\0';
+    size_t pairs = last ? 2 : 1;
+    for (const char *at = text; *at; at++)
         pairs += *at == '=';
 
     msgpack_pack_map(packer, pairs);
-    pack_key_string(packer, "op", strsep(&rest, " "));
-    for (char *word; (word = strsep(&rest, " "));) {
+    pack_key_string(packer, "op", strsep(&text, " "));
+    for (char *word; (word = strsep(&text, " "));) {
         if (!*word)
             continue;
         pack_string(packer, strsep(&word, "="));
-        pack_value(packer, word ? word : "");
+        pack_value(packer, word ? word : (char[]){""});
     }
-    if (expr)
-        pack_key_string(packer, "expr", expr + strlen(" expr="));
+    if (last) {
+        pack_string(packer, strsep(&last, "="));
+        pack_string(packer, last);
+    }
+}
+
+static void pack_steps(msgpack_packer *packer, const char *text)
+{
+    char *copy = strdup(text), *rest = copy;
+    size_t count = 1;
+    for (const char *at = text; *at; at++)
+        count += *at == ';';
+    msgpack_pack_array(packer, count);
+    for (char *step; (step = strsep(&rest, ";"));)
+        pack_step(packer, step + strspn(step, " "));
     free(copy);
 }
 
-int plan_step(struct step *step, const struct array *inputs, size_t count, const char *text,
-              struct error *err)
+int plan_steps(struct graph *graph, const struct array *inputs, size_t count, const char *text,
+               struct error *err)
 {
     msgpack_sbuffer packed;
-    msgpack_packer packer;
-    msgpack_unpacked request;
+    msgpack_unpacked list;
     msgpack_sbuffer_init(&packed);
-    msgpack_packer_init(&packer, &packed, msgpack_sbuffer_write);
-    msgpack_unpacked_init(&request);
-    pack_step(&packer, text);
-    assert_int_equal(msgpack_unpack_next(&request, packed.data, packed.size, NULL), MSGPACK_UNPACK_SUCCESS);
+    msgpack_unpacked_init(&list);
+    pack_steps(&(msgpack_packer){&packed, msgpack_sbuffer_write}, text);
+    assert_int_equal(msgpack_unpack_next(&list, packed.data, packed.size, NULL), MSGPACK_UNPACK_SUCCESS);
 
-    const struct array_type *operands[OPERAND_COUNT] = {&inputs[0].type};
+    struct step_request steps[MAX_STEPS];
+    struct graph_request request = {
+        .input_count = count, .steps = steps, .step_count = list.data.via.array.size};
     for (size_t i = 0; i < count; i++)
-        operands[OPERAND_SRC + i] = &inputs[i].type;
-    int failed =
-        step_plan(step, &request.data, operands, &(struct target){backend, workers_count(workers)}, err);
-    msgpack_unpacked_destroy(&request);
+        request.inputs[i].type = inputs[i].type;
+    bool failed = decode_steps(&list.data, steps, list.zone, err) ||
+                  graph_plan(graph, &request, &(struct target){backend, workers_count(workers)}, err);
+    msgpack_unpacked_destroy(&list);
     msgpack_sbuffer_destroy(&packed);
-    return failed;
+    return failed ? (int)err->code : 0;
 }
 
 struct step planned(struct array_type type, const char *text)
 {
-    struct step step;
+    struct graph graph;
     struct error err;
-    assert_int_equal(plan_step(&step, &(struct array){.type = type}, 1, text, &err), 0);
-    step_release(&step);
+    assert_int_equal(plan_steps(&graph, &(struct array){.type = type}, 1, text, &err), 0);
+    struct step step = graph.steps[0];
+    graph_release(&graph);
     return step;
+}
+
+static void assert_unchanged(const struct block *block, const char *original, const char *text)
+{
+    enum { PIECE = 16 << 20 };
+    char *now = malloc(smaller(block->bytes, PIECE) + 1);
+    for (size_t at = 0; at < block->bytes; at += PIECE) {
+        memory_copy(now, block->data + at, smaller(block->bytes - at, PIECE));
+        if (memcmp(now, original + at, smaller(block->bytes - at, PIECE)) != 0)
+            fail_msg("%s changed its input", text);
+    }
+    free(now);
+}
+
+/* The step gets only the values that it has said it reads. */
+static void run_planned(struct step *step, const struct block *blocks, size_t count, const char *text)
+{
+    const void *values[MAX_JOB_VALUES] = {NULL};
+    for (unsigned i = 0; i < count; i++)
+        values[i] = step->reads & value_set_of(i) ? blocks[i].data : NULL;
+    struct block scratch = block_new(step->scratch_bytes, GUARD_BYTES);
+    struct step_memory memory = {values[step->x_value], values, blocks[step->result_value].data,
+                                 scratch.data};
+    struct error err;
+    if (launch(step, &memory, &err))
+        fail_msg("%s: %s", text, err.message);
+    block_check_and_free(&scratch, "scratch", text);
 }
 
 int try_step(const struct array *inputs, size_t count, const char *text, struct array *result,
              struct error *err)
 {
-    struct step step;
-    int failed = plan_step(&step, inputs, count, text, err);
+    struct graph graph;
+    int failed = plan_steps(&graph, inputs, count, text, err);
     if (failed)
         return failed;
 
-    struct block in[OPERAND_COUNT];
-    struct block out = block_new(array_bytes(&step.result), GUARD_BYTES);
-    struct block scratch = block_new(step.scratch_bytes, GUARD_BYTES);
-    struct step_memory memory = {.result = out.data, .scratch = scratch.data};
+    struct block blocks[MAX_JOB_VALUES] = {0};
     for (size_t i = 0; i < count; i++) {
-        in[i] = block_new(array_bytes(&inputs[i].type), 0);
-        memory_copy(in[i].data, inputs[i].data, in[i].bytes);
-        memory.operands[OPERAND_SRC + i] = in[i].data;
+        blocks[i] = block_new(array_bytes(&inputs[i].type), 0);
+        memory_copy(blocks[i].data, inputs[i].data, blocks[i].bytes);
     }
-    memory.operands[OPERAND_X] = memory.operands[OPERAND_SRC];
+    for (struct step *step = graph.steps; step < graph.steps + graph.step_count; step++) {
+        blocks[step->result_value] = block_new(array_bytes(&step->result), GUARD_BYTES);
+        run_planned(step, blocks, graph.value_count, text);
+    }
+    const struct array_type *type = graph_result(&graph);
+    *result = array_new(type->dtype, type->rank, type->shape);
+    if (array_bytes(type) > 0)
+        memory_copy(result->data, blocks[graph.result_value].data, array_bytes(type));
 
-    if (out.bytes > 0 && launch(&step, &memory, err))
-        fail_msg("%s: %s", text, err->message);
-    *result = array_new(step.result.dtype, step.result.rank, step.result.shape);
-    memory_copy(result->data, out.data, out.bytes);
-
-    block_check_and_free(&out, "result", text);
-    block_check_and_free(&scratch, "scratch", text);
-    for (size_t i = 0; i < count; i++)
-        block_check_and_free(&in[i], "input", text);
-    step_release(&step);
+    for (size_t i = 0; i < graph.value_count; i++) {
+        if (i < count)
+            assert_unchanged(&blocks[i], inputs[i].data, text);
+        if (blocks[i].base)
+            block_check_and_free(&blocks[i], i < count ? "input" : "result", text);
+    }
+    graph_release(&graph);
     return 0;
 }
 
@@ -290,9 +340,9 @@ struct array run_step(const struct array *x, const char *format, ...)
 
 void assert_refused(const struct array *inputs, size_t count, const char *text, const char *fragment)
 {
-    struct step step;
+    struct graph graph;
     struct error err = {0};
-    if (plan_step(&step, inputs, count, text, &err) != ERR_BAD_OP || !strstr(err.message, fragment))
+    if (plan_steps(&graph, inputs, count, text, &err) != ERR_BAD_OP || !strstr(err.message, fragment))
         fail_msg("%.200s gave %s \"%s\", not bad_op with \"%s\"", text, error_name(err.code), err.message,
                  fragment);
 }

@@ -1,8 +1,8 @@
-/* Runs one step on the back end named on the command line, with guard bytes around the result and the
+/* Runs steps on the back end named on the command line, with guard bytes around the result and the
  * scratch, and poison inside them. */
 #pragma once
 
-#include "kernels/op.h"
+#include "kernels/graph/graph.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -34,16 +34,17 @@ uint64_t random_u64(void);
 uint64_t random_below(uint64_t limit);
 
 /* A step is written as its op and its parameters, such as "blur radius=3 border=wrap", "greyscale
- * weights=0.5,0.25,0.25" or "reduce skip_nan=true expr=x * y". An `expr` takes the rest of the text. */
+ * weights=0.5,0.25,0.25" or "reduce skip_nan=true expr=x * y". An `expr` or an `index` takes the rest of the
+ * step, and a `;` starts another. */
 
 /* Runs it on `x`, and fails the test on any error. The caller frees the result. */
 struct array run_step(const struct array *x, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* The same for 1 to 4 inputs, where the error is the caller's to judge. */
 int try_step(const struct array *inputs, size_t count, const char *text, struct array *result,
              struct error *err);
-/* Only plans, so the inputs need no data. On success the caller calls step_release. */
-int plan_step(struct step *step, const struct array *inputs, size_t count, const char *text,
-              struct error *err);
+/* Only plans, so the inputs need no data. On success the caller calls graph_release. */
+int plan_steps(struct graph *graph, const struct array *inputs, size_t count, const char *text,
+               struct error *err);
 /* A step that must plan for one input of this type. It is released, so only its sizes and cost are of use. */
 struct step planned(struct array_type type, const char *text);
 /* Fails the test unless planning gives bad_op with `fragment` in its message. */

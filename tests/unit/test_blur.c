@@ -1,7 +1,5 @@
 #include "tests/unit/blur_reference.h"
 
-#include "kernels/step.h"
-
 #include <float.h>
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,6 @@
 /* Generated kernels and their disk cache. None of this needs a GPU. */
 #include "kernels/expr/disk_cache.h"
 #include "kernels/expr/kernel.h"
-#include "kernels/step.h"
 #include "tests/unit/expr_reference.h"
 
 #include <fcntl.h>
@@ -149,14 +148,14 @@ static void test_the_least_recently_used_files_go(void **state)
 /* From malloc. */
 static char *source_of(const struct array *inputs, size_t count, const char *text)
 {
-    struct step step;
+    struct graph graph;
     struct error err;
-    if (plan_step(&step, inputs, count, text, &err))
+    if (plan_steps(&graph, inputs, count, text, &err))
         fail_msg("%.200s: %s", text, err.message);
-    const struct expr_kernel *kernel = step.plan;
+    const struct expr_kernel *kernel = graph.steps[0].plan;
     assert_non_null(kernel->loop);
     char *source = expr_generate(kernel);
-    step_release(&step);
+    graph_release(&graph);
     return source;
 }
 

@@ -1,4 +1,3 @@
-#include "kernels/step.h"
 #include "tests/unit/expr_reference.h"
 
 #include <float.h>
@@ -278,7 +277,7 @@ static void test_errors_give_their_column(void **state)
         assert_refused(&x, 1, text, errors[i][1]);
     }
     assert_refused(&x, 1, "map", "expr");
-    assert_refused(&x, 1, "map dtype=f16 expr=x", "f16");
+    assert_refused(&x, 1, "map dtype=f8 expr=x", "f8");
 }
 
 /* "map expr=", then `count` of `before`, an x, and `count` of `after`. */

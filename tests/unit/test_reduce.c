@@ -1,4 +1,3 @@
-#include "kernels/step.h"
 #include "tests/unit/expr_reference.h"
 #include "tests/unit/lines_reference.h"
 
@@ -216,15 +215,16 @@ static void test_reruns_give_the_same_bits(void **state)
 static void test_plans(void **state)
 {
     (void)state;
-    struct step step;
+    struct graph graph;
     struct error err;
     for (enum dtype dtype = 0; dtype < C_DTYPE_COUNT; dtype++) {
         for (uint64_t bytes = 256 << 10; bytes < ARRAY_MAX_BYTES / 8; bytes *= 16) {
             struct array x = {.type = {dtype, 1, {bytes / dtype_size(dtype)}}};
-            assert_int_equal(plan_step(&step, &x, 1, "reduce fn=argmin", &err), 0);
+            assert_int_equal(plan_steps(&graph, &x, 1, "reduce fn=argmin", &err), 0);
             if (harness_backend() == BACKEND_CUDA)
-                assert_true(step.op->cuda_ready(&step) && step.batchable == (bytes == 256 << 10));
-            step_release(&step);
+                assert_true(graph.steps->op->cuda_ready(graph.steps) &&
+                            graph.steps->batchable == (bytes == 256 << 10));
+            graph_release(&graph);
             /* The costliest expressions have the most partials. */
             assert_true(planned(x.type, "reduce expr=x**x**x**x**x**x**x**x**x**x**x**x").scratch_bytes <=
                         bytes / 4 + (1 << 20));
@@ -239,8 +239,8 @@ static void test_a_full_mixed_batch(void **state)
         skip();
 #ifdef GPUJOB_HAVE_CUDA
     struct array inputs[MAX_BATCH];
-    struct step steps[MAX_BATCH];
-    struct batch_entry entries[MAX_BATCH];
+    struct graph graphs[MAX_BATCH];
+    struct launch_item items[MAX_BATCH];
     struct error err;
     uint64_t(*mapped)[2];
     assert_int_equal(cudaMallocHost((void **)&mapped, MAX_BATCH * sizeof *mapped), cudaSuccess);
@@ -251,18 +251,20 @@ static void test_a_full_mixed_batch(void **state)
         assert_int_equal(cudaMalloc(&data, device_align(bytes)), cudaSuccess);
         assert_int_equal(cudaMemcpy(data, inputs[i].data, bytes, cudaMemcpyDefault), cudaSuccess);
         assert_int_equal(
-            plan_step(&steps[i], &inputs[i], 1, step_text(fns[i % FN_COUNT], NO_AXIS, false, "x"), &err), 0);
-        entries[i] = (struct batch_entry){&steps[i], {{data}, &mapped[i][0], NULL}, &mapped[i][1]};
-        *entries[i].stamp = 0;
+            plan_steps(&graphs[i], &inputs[i], 1, step_text(fns[i % FN_COUNT], NO_AXIS, false, "x"), &err),
+            0);
+        items[i] = (struct launch_item){
+            graphs[i].steps, {data, &items[i].memory.x, &mapped[i][0], NULL}, &mapped[i][1]};
+        *items[i].stamp = 0;
     }
-    assert_int_equal(steps[0].op->run_cuda_batch(entries, MAX_BATCH, NULL, &err), 0);
+    assert_int_equal(graphs[0].steps->op->run_cuda(items, MAX_BATCH, NULL, &err), 0);
     assert_int_equal(cudaDeviceSynchronize(), cudaSuccess);
     for (int i = 0; i < MAX_BATCH; i++) {
-        assert_true(*entries[i].stamp != 0);
+        assert_true(*items[i].stamp != 0);
         assert_reduces_to(&inputs[i], fns[i % FN_COUNT], NO_AXIS, false,
-                          &(struct array){steps[i].result, entries[i].memory.result}, "in a batch");
-        cudaFree((void *)entries[i].memory.operands[OPERAND_X]);
-        step_release(&steps[i]);
+                          &(struct array){graphs[i].steps->result, items[i].memory.result}, "in a batch");
+        cudaFree((void *)items[i].memory.x);
+        graph_release(&graphs[i]);
         array_free(&inputs[i]);
     }
     cudaFreeHost(mapped);

@@ -1,4 +1,3 @@
-#include "kernels/step.h"
 #include "tests/unit/orders.h"
 
 #include <inttypes.h>

@@ -26,7 +26,8 @@ int expr_launch(const struct expr_kernel *kernel, const struct step_memory *memo
     if (blocks > INT32_MAX)
         return error_set(err, ERR_TOO_LARGE, "the array needs more blocks than one launch has; split it");
     struct expr_arguments arguments;
-    memcpy(arguments.operands, memory->operands, sizeof arguments.operands);
+    for (unsigned i = 0; i < EXPR_OPERANDS; i++)
+        arguments.operands[i] = expr_reads(&kernel->expr) & value_set_of(i) ? memory->values[i] : NULL;
     memcpy(arguments.numbers, kernel->expr.numbers, sizeof arguments.numbers);
     void *parameters[] = {&arguments, (void *)launch};
     CUresult status = driver_get()->LaunchKernel(cached_kernel_function(kernel->held), (unsigned)blocks, 1, 1,

@@ -1,82 +1,60 @@
-#include "daemon/jobs/source.h"
+#include "daemon/rpc/decode_source.h"
 
-#include "daemon/jobs/buffer.h"
-#include "daemon/jobs/region.h"
+#include "daemon/base/basics.h"
 #include "protocol/unpack.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
+#define MAX_OFFSET (UINT64_C(1) << 62)
 
 enum field { NAME, DTYPE, SHAPE, DATA, VALUES, BUFFER, REGION, OFFSET, FIELD_COUNT };
 
-/* The input being added. */
-static struct work_input *next_input(struct job *job)
+int decode_buffer_name(const msgpack_object *object, struct registry_entry *key, struct error *err)
 {
-    return &job->work.inputs[job->work.input_count];
+    struct text name;
+    key->id = 0;
+    if (unpack_text(object, &name) && name.size > 0 && name.size <= MAX_NAME_BYTES) {
+        memcpy(key->name, name.data, name.size);
+        key->name[name.size] = '\0';
+        if (strspn(key->name, NAME_CHARACTERS) == name.size)
+            return 0;
+    }
+    return unpack_refuse(err, "the buffer's name", object, "1 to 64 letters, digits, '_', '.' or '-'");
 }
 
-static struct array_type *next_type(struct job *job)
+int decode_buffer_key(const msgpack_object *object, struct registry_entry *key, struct error *err)
 {
-    return &job->input_types[job->work.input_count];
+    struct text name;
+    key->name[0] = '\0';
+    if (unpack_text(object, &name))
+        return decode_buffer_name(object, key, err);
+    return unpack_uint(object, &key->id) ? 0 : unpack_refuse(err, "buffer", object, "an id or a name");
 }
 
-static int add_input(struct job *job)
+int decode_region_range(const msgpack_object *region, const msgpack_object *offset,
+                        struct region_range *range, struct error *err)
 {
-    next_input(job)->bytes = array_bytes(next_type(job));
-    job->work.input_count++;
+    range->offset = 0;
+    if (!unpack_uint(region, &range->region))
+        return unpack_refuse(err, "region", region, "an id that attach gave");
+    if (offset && (!unpack_uint(offset, &range->offset) || range->offset > MAX_OFFSET))
+        return unpack_refuse(err, "offset", offset, "an integer from 0 to 2^62");
     return 0;
 }
 
-int source_add_buffer(struct job *job, const msgpack_object *key, struct error *err)
+static int decode_data(const msgpack_object *object, struct source_request *source, struct error *err)
 {
-    struct registry_entry entry;
-    struct buffer *buffer;
-    if (buffer_read_key(key, &entry, err) || !(buffer = buffer_get(job->session, &entry, err)))
-        return err->code;
-    job->input_buffers[job->work.input_count] = buffer;
-    *next_type(job) = buffer->type;
-    next_input(job)->resident = true;
-    return add_input(job);
-}
-
-/* Host memory that the job owns, for the input's bytes. */
-static char *allocate_input(struct job *job, struct error *err)
-{
-    uint64_t bytes = array_bytes(next_type(job));
-    char *memory = job->input_copies[job->work.input_count] = malloc(MAX(bytes, 1));
-    if (!memory)
-        (void)error_host_memory(err);
-    job->request_bytes += bytes;
-    next_input(job)->host = (struct host_span){.memory = memory, .bytes = bytes};
-    return memory;
-}
-
-static int add_data(struct job *job, struct request *request, const msgpack_object *object, struct error *err)
-{
-    const struct array_type *type = next_type(job);
-    struct text data;
+    const struct array_type *type = &source->type;
     char shape[SHAPE_TEXT_SIZE];
-    if (!unpack_text(object, &data))
+    if (!unpack_text(object, &source->data))
         return unpack_refuse(err, "data", object, "bytes");
-    if (data.size != array_bytes(type))
-        return error_set(err, ERR_BAD_REQUEST, "data has %zu bytes, but %s %s takes %" PRIu64, data.size,
-                         dtype_names[type->dtype], shape_format(shape, type), array_bytes(type));
-
-    if (request->block) {
-        job->message = request->block;
-        job->request_bytes += request->block_bytes;
-        request->block = NULL;
-    }
-    if (job->message) {
-        next_input(job)->host = (struct host_span){.memory = (char *)data.data, .bytes = data.size};
-        return add_input(job);
-    }
-    char *copy = allocate_input(job, err);
-    if (!copy)
-        return err->code;
-    memcpy(copy, data.data, data.size);
-    return add_input(job);
+    if (source->data.size != array_bytes(type))
+        return error_set(err, ERR_BAD_REQUEST, "data has %zu bytes, but %s %s takes %" PRIu64,
+                         source->data.size, dtype_names[type->dtype], shape_format(shape, type),
+                         array_bytes(type));
+    return 0;
 }
 
 /* False unless the number is a whole one within the dtype. */
@@ -112,9 +90,10 @@ static bool store_float(char *to, enum dtype dtype, const msgpack_object *number
     return dtype == DTYPE_F64 || !isinf(narrow) || isinf(real);
 }
 
-static int add_values(struct job *job, const msgpack_object *const *fields, struct error *err)
+static int decode_values(const msgpack_object *const *fields, struct source_request *source,
+                         msgpack_zone *zone, struct error *err)
 {
-    struct array_type *type = next_type(job);
+    struct array_type *type = &source->type;
     char shape[SHAPE_TEXT_SIZE], found[VALUE_TEXT_SIZE];
     if (fields[VALUES]->type != MSGPACK_OBJECT_ARRAY)
         return unpack_refuse(err, "values", fields[VALUES], "a flat list of numbers");
@@ -128,41 +107,32 @@ static int add_values(struct job *job, const msgpack_object *const *fields, stru
                          "there are %" PRIu32 " values, but the shape %s takes %" PRIu64, values->size,
                          shape_format(shape, type), array_count(type));
 
-    char *to = allocate_input(job, err);
+    char *to = msgpack_zone_malloc(zone, array_bytes(type) + 1);
     if (!to)
-        return err->code;
+        return error_host_memory(err);
+    source->data = (struct text){to, array_bytes(type)};
     for (uint32_t i = 0; i < values->size; i++, to += dtype_size(type->dtype))
         if (!(dtype_is_float(type->dtype) ? store_float : store_integer)(to, type->dtype, &values->ptr[i]))
             return error_set(err, ERR_BAD_REQUEST,
                              "values[%" PRIu32 "] is %s; it must be a number that %s holds", i,
                              unpack_describe(found, &values->ptr[i]), dtype_names[type->dtype]);
-    return add_input(job);
+    return 0;
 }
 
-static int add_region(struct job *job, const msgpack_object *const *fields, struct error *err)
-{
-    struct region *region = region_find(job->session, fields[REGION], err);
-    if (!region ||
-        region_use(region, fields[OFFSET], array_bytes(next_type(job)), false, &next_input(job)->host, err))
-        return err->code;
-    job->input_regions[job->work.input_count] = region;
-    return add_input(job);
-}
-
-int source_decode(struct job *job, struct request *request, const msgpack_object *source,
-                  const msgpack_object **name, struct error *err)
+int decode_source(const msgpack_object *object, struct source_request *source, const msgpack_object **name,
+                  bool for_plan, msgpack_zone *zone, struct error *err)
 {
     static const char *const keys[] = {"name",   "dtype",  "shape",  "data", "values",
                                        "buffer", "region", "offset", NULL};
     const msgpack_object *fields[FIELD_COUNT];
     int first = name ? NAME : DTYPE;
-    if (unpack_fields(source, name ? "params" : "a source", keys + first, fields + first, err))
+    if (unpack_fields(object, name ? "params" : "a source", keys + first, fields + first, err))
         return err->code;
     if (name)
         *name = fields[NAME];
 
     int kinds = !!fields[DATA] + !!fields[VALUES] + !!fields[BUFFER] + !!fields[REGION];
-    if (kinds > 1 || (kinds == 0 && job->method != METHOD_PLAN))
+    if (kinds > 1 || (kinds == 0 && !for_plan))
         return error_set(err, ERR_BAD_REQUEST,
                          "a source has %d of data, values, buffer and region; it needs one", kinds);
     if (fields[OFFSET] && !fields[REGION])
@@ -170,13 +140,18 @@ int source_decode(struct job *job, struct request *request, const msgpack_object
     if (fields[BUFFER] && (fields[DTYPE] || fields[SHAPE]))
         return error_set(err, ERR_BAD_REQUEST, "a buffer has its own dtype and shape; leave them out");
 
+    source->kind = fields[BUFFER]   ? SOURCE_BUFFER
+                   : fields[REGION] ? SOURCE_REGION
+                   : kinds          ? SOURCE_DATA
+                                    : SOURCE_TYPE_ONLY;
+    source->data_is_in_message = fields[DATA] != NULL;
     if (fields[BUFFER])
-        return source_add_buffer(job, fields[BUFFER], err);
+        return decode_buffer_key(fields[BUFFER], &source->buffer, err);
     if (fields[VALUES])
-        return add_values(job, fields, err);
-    if (unpack_array_type(fields[DTYPE], fields[SHAPE], next_type(job), err))
+        return decode_values(fields, source, zone, err);
+    if (unpack_array_type(fields[DTYPE], fields[SHAPE], &source->type, err))
         return err->code;
     if (fields[DATA])
-        return add_data(job, request, fields[DATA], err);
-    return fields[REGION] ? add_region(job, fields, err) : add_input(job);
+        return decode_data(fields[DATA], source, err);
+    return fields[REGION] ? decode_region_range(fields[REGION], fields[OFFSET], &source->range, err) : 0;
 }

@@ -1,0 +1,176 @@
+#include "daemon/rpc/decode_job.h"
+
+#include "daemon/base/basics.h"
+#include "daemon/rpc/decode_source.h"
+#include "daemon/rpc/decode_step.h"
+#include "protocol/unpack.h"
+
+#define MAX_DEADLINE_MS 1e12
+
+/* Room for any valid steps: the longest expression in each, and the other parameters. */
+enum { MAX_WRITTEN_BYTES = MAX_STEPS * (4096 + 256) };
+
+struct written_steps {
+    size_t size;
+    char bytes[MAX_WRITTEN_BYTES];
+};
+
+static bool is_list(const msgpack_object *object, uint32_t least, uint32_t most)
+{
+    return object && object->type == MSGPACK_OBJECT_ARRAY && object->via.array.size >= least &&
+           object->via.array.size <= most;
+}
+
+static int decode_choice(const msgpack_object *object, const char *key, const char *const *choices,
+                         int *choice, struct error *err)
+{
+    struct text text;
+    if (!object)
+        return 0;
+    *choice = unpack_text(object, &text) ? text_find(text, choices) : -1;
+    return *choice >= 0 ? 0 : unpack_refuse_choice(err, key, object, choices);
+}
+
+static int decode_label(struct job_request *job, const msgpack_object *label, struct error *err)
+{
+    struct text text = {NULL, 0};
+    if (label && (!unpack_text(label, &text) || text.size > MAX_LABEL_BYTES))
+        return unpack_refuse(err, "label", label, "a string of at most 256 bytes");
+    job->label = text;
+    return 0;
+}
+
+static int decode_scheduling(struct job_request *job, const msgpack_object *priority,
+                             const msgpack_object *deadline, struct error *err)
+{
+    static const char *const priorities[] = {"low", "normal", "high", NULL};
+    int chosen = PRIORITY_NORMAL;
+    if (decode_choice(priority, "priority", priorities, &chosen, err))
+        return err->code;
+    job->priority = (enum priority)chosen;
+
+    job->has_deadline = deadline != NULL;
+    if (deadline && !(unpack_double(deadline, &job->deadline_ms) && job->deadline_ms >= 0))
+        return unpack_refuse(err, "deadline_ms", deadline, "a number from 0 up");
+    job->deadline_ms = MIN(job->deadline_ms, MAX_DEADLINE_MS);
+    return 0;
+}
+
+static int decode_inputs(struct job_request *job, const msgpack_object *in, msgpack_zone *zone,
+                         struct error *err)
+{
+    if (!is_list(in, 1, MAX_INPUTS))
+        return unpack_refuse(err, "in", in, "a list of 1 to 4 sources");
+    for (; job->input_count < in->via.array.size; job->input_count++)
+        if (decode_source(&in->via.array.ptr[job->input_count], &job->inputs[job->input_count], NULL,
+                          job->method == METHOD_PLAN, zone, err))
+            return err->code;
+    return 0;
+}
+
+static int append_written(void *data, const char *bytes, size_t size)
+{
+    struct written_steps *written = data;
+    if (size > sizeof written->bytes - written->size)
+        return -1;
+    if (size > 0)
+        memcpy(written->bytes + written->size, bytes, size);
+    written->size += size;
+    return 0;
+}
+
+/* Notes what the log keeps of the steps, right or wrong, and gives the room for decoding them. */
+static struct step_request *note_steps(struct job_request *job, const msgpack_object *list,
+                                       msgpack_zone *zone, struct error *err)
+{
+    static struct written_steps written; /* for the one request that the loop is serving */
+    if (!is_list(list, 0, MAX_STEPS)) {
+        (void)unpack_refuse(err, "steps", list, "a list of 0 to 16 steps");
+        return NULL;
+    }
+    struct step_request *steps = msgpack_zone_malloc(zone, list->via.array.size * sizeof *steps + 1);
+    if (!(job->steps = steps)) {
+        (void)error_host_memory(err);
+        return NULL;
+    }
+    for (; job->step_count < list->via.array.size; job->step_count++)
+        steps[job->step_count].op = decode_op(&list->via.array.ptr[job->step_count]);
+
+    written.size = 0;
+    if (msgpack_pack_object(&(msgpack_packer){&written, append_written}, *list) == 0)
+        job->written_steps = (struct text){written.bytes, written.size};
+    return steps;
+}
+
+static int decode_out(struct output_request *out, const msgpack_object *object, struct error *err)
+{
+    static const char *const targets[] = {"data", "values", "buffer", "region", NULL};
+    static const char *const keys[][5] = {
+        [OUT_DATA] = {"to"},
+        [OUT_VALUES] = {"to"},
+        [OUT_BUFFER] = {"to", "name"},
+        [OUT_REGION] = {"to", "region", "offset", "room"},
+    };
+    const msgpack_object *fields[4];
+    int to = OUT_DATA;
+    if (decode_choice(unpack_find(object, "to"), "out.to", targets, &to, err) ||
+        unpack_fields(object, "out", keys[to], fields, err))
+        return err->code;
+    *out = (struct output_request){.given = object != NULL, .to = (enum job_out)to, .room = UINT64_MAX};
+
+    if (to == OUT_BUFFER && fields[1])
+        return decode_buffer_name(fields[1], &out->buffer, err);
+    if (to == OUT_REGION && fields[3] && !unpack_uint(fields[3], &out->room))
+        return unpack_refuse(err, "room", fields[3], "an integer from 0 up");
+    return to == OUT_REGION ? decode_region_range(fields[1], fields[2], &out->range, err) : 0;
+}
+
+static int decode_submit(struct job_request *job, const struct request *request, struct error *err)
+{
+    enum { IN, STEPS, OUT, PRIORITY, DEADLINE, LABEL, FIELD_COUNT };
+    static const char *const keys[] = {"in", "steps", "out", "priority", "deadline_ms", "label", NULL};
+    const msgpack_object *fields[FIELD_COUNT];
+    struct step_request *steps = NULL;
+    if (unpack_fields(request->params, "params", keys, fields, err) ||
+        decode_label(job, fields[LABEL], err) ||
+        (fields[STEPS] && !(steps = note_steps(job, fields[STEPS], request->zone, err))) ||
+        decode_inputs(job, fields[IN], request->zone, err) ||
+        decode_scheduling(job, fields[PRIORITY], fields[DEADLINE], err) ||
+        (steps && decode_steps(fields[STEPS], steps, request->zone, err)))
+        return err->code;
+    return decode_out(&job->out, fields[OUT], err);
+}
+
+static int decode_upload(struct job_request *job, const struct request *request, struct error *err)
+{
+    const msgpack_object *name;
+    if (decode_source(request->params, &job->inputs[0], &name, false, request->zone, err))
+        return err->code;
+    job->input_count = 1;
+    job->out.to = OUT_BUFFER;
+    return name ? decode_buffer_name(name, &job->out.buffer, err) : 0;
+}
+
+static int decode_download(struct job_request *job, const struct request *request, struct error *err)
+{
+    static const char *const keys[] = {"buffer", "out", NULL};
+    const msgpack_object *fields[2];
+    if (unpack_fields(request->params, "params", keys, fields, err) ||
+        decode_buffer_key(fields[0], &job->inputs[0].buffer, err))
+        return err->code;
+    job->inputs[job->input_count++].kind = SOURCE_BUFFER;
+    return decode_out(&job->out, fields[1], err);
+}
+
+void decode_job(struct job_request *job, enum job_method method, struct request *request, struct error *err)
+{
+    *job = (struct job_request){.id = request->id,
+                                .method = method,
+                                .message = &request->block,
+                                .priority = PRIORITY_NORMAL,
+                                .written_steps = {"", 0}};
+    int failed = method == METHOD_UPLOAD     ? decode_upload(job, request, err)
+                 : method == METHOD_DOWNLOAD ? decode_download(job, request, err)
+                                             : decode_submit(job, request, err);
+    job->refusal = failed ? err : NULL;
+}

@@ -1,0 +1,7 @@
+/* From the params of a job's method to the plain description that jobs/ works from. */
+#pragma once
+
+#include "daemon/rpc/request.h"
+
+/* `job` lasts while `request` is being served. If it is refused, its `refusal` is `err`. */
+void decode_job(struct job_request *job, enum job_method method, struct request *request, struct error *err);

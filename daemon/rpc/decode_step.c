@@ -1,0 +1,203 @@
+#include "daemon/rpc/decode_step.h"
+
+#include "daemon/base/basics.h"
+#include "kernels/op_table.h"
+#include "protocol/pack.h"
+#include "protocol/unpack.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* False for NaN. */
+static bool in_range(const struct param *param, double number)
+{
+    return (param->above_min ? number > param->min : number >= param->min) && number <= param->max;
+}
+
+static bool read_item(const struct param *param, const msgpack_object *given, struct param_value *value)
+{
+    switch (param->type) {
+    case PARAM_INT:
+        return unpack_int(given, &value->integer) && in_range(param, (double)value->integer);
+    case PARAM_FLOAT:
+    case PARAM_CHOICE_OR_FLOATS:
+        return unpack_double(given, &value->real) && in_range(param, value->real);
+    case PARAM_BOOL:
+        return unpack_bool(given, &value->flag);
+    case PARAM_STRING:
+    case PARAM_EXPRESSION:
+        return unpack_text(given, &value->string);
+    case PARAM_CHOICE:
+        break;
+    }
+    return false;
+}
+
+static void describe_item(char *out, size_t size, const struct param *param)
+{
+    const char *number = param->type == PARAM_INT ? "an integer" : "a number";
+    if (param->type == PARAM_BOOL || param->type == PARAM_STRING || param->type == PARAM_EXPRESSION)
+        snprintf(out, size, "%s", param->type == PARAM_BOOL ? "true or false" : "a string");
+    else if (isinf(param->max))
+        snprintf(out, size, "%s from %g up", number, param->min);
+    else
+        snprintf(out, size, param->above_min ? "%s above %g, up to %g" : "%s from %g to %g", number,
+                 param->min, param->max);
+}
+
+/* `item` is the part of `given` that is at fault, if it is a list of a right length. */
+static int refuse_param(const struct param *param, const msgpack_object *given, const msgpack_object *item,
+                        struct error *err)
+{
+    char each[80], choices[160], wanted[320], name[80];
+    describe_item(each, sizeof each, param);
+    if (item) {
+        snprintf(name, sizeof name, "%s[%td]", param->name, item - given->via.array.ptr);
+        return unpack_refuse(err, name, item, each);
+    }
+    if (param->choices && param->most_items)
+        snprintf(wanted, sizeof wanted, "one of %s, or %u numbers from %g to %g",
+                 text_join(choices, sizeof choices, param->choices), param->most_items, param->min,
+                 param->max);
+    else if (param->choices)
+        snprintf(wanted, sizeof wanted, "one of %s", text_join(choices, sizeof choices, param->choices));
+    else if (param->most_items)
+        snprintf(wanted, sizeof wanted, "a list of %u to %u, each %s", param->least_items, param->most_items,
+                 each);
+    else
+        snprintf(wanted, sizeof wanted, "%s", each);
+    return unpack_refuse(err, param->name, given, wanted);
+}
+
+static int read_list(const struct param *param, const msgpack_object *given, struct param_value *value,
+                     msgpack_zone *zone, struct error *err)
+{
+    bool is_list = given->type == MSGPACK_OBJECT_ARRAY;
+    const msgpack_object *objects = is_list ? given->via.array.ptr : given;
+    value->choice = -1;
+    value->count = is_list ? given->via.array.size : 1;
+    if (value->count < param->least_items || value->count > param->most_items)
+        return refuse_param(param, given, NULL, err);
+    struct param_value *items = msgpack_zone_malloc(zone, (value->count + 1) * sizeof *items);
+    if (!(value->items = items))
+        return error_host_memory(err);
+    for (size_t i = 0; i < value->count; i++)
+        if (!read_item(param, &objects[i], &items[i]))
+            return refuse_param(param, given, is_list ? &objects[i] : NULL, err);
+    return 0;
+}
+
+/* `given` is NULL if the request leaves the parameter out. */
+static int read_param(const struct param *param, const msgpack_object *given, struct param_value *value,
+                      msgpack_zone *zone, struct error *err)
+{
+    if (!given) {
+        *value = param_fallback(param);
+        return param->required ? refuse_param(param, NULL, NULL, err) : 0;
+    }
+    *value = (struct param_value){.given = true, .choice = -1};
+    if (param->choices && unpack_text(given, &value->string))
+        return (value->choice = text_find(value->string, param->choices)) >= 0
+                   ? 0
+                   : refuse_param(param, given, NULL, err);
+    if (param->most_items)
+        return read_list(param, given, value, zone, err);
+    return read_item(param, given, value) ? 0 : refuse_param(param, given, NULL, err);
+}
+
+const struct op *decode_op(const msgpack_object *step)
+{
+    struct text name;
+    return unpack_text(unpack_find(step, "op"), &name) ? op_find(name) : NULL;
+}
+
+static int refuse_op(const msgpack_object *step, struct error *err)
+{
+    if (step->type != MSGPACK_OBJECT_MAP)
+        return unpack_refuse(err, "a step", step, "a map such as {op: \"blur\"}");
+    const char *names[OP_COUNT + 1] = {NULL};
+    for (size_t i = 0; i < OP_COUNT; i++)
+        names[i] = op_table[i]->name;
+    return unpack_refuse_choice(err, "op", unpack_find(step, "op"), names);
+}
+
+static int decode_step(const msgpack_object *object, struct step_request *step, msgpack_zone *zone,
+                       struct error *err)
+{
+    enum { OP, FIRST_PARAM };
+    const char *keys[FIRST_PARAM + OP_MAX_PARAMS + 1] = {"op"};
+    const msgpack_object *fields[FIRST_PARAM + OP_MAX_PARAMS];
+    const struct op *op = step->op = decode_op(object);
+    if (!op)
+        return refuse_op(object, err);
+    size_t count = op_param_count(op);
+    for (size_t i = 0; i < count; i++)
+        keys[FIRST_PARAM + i] = op->params[i].name;
+
+    step->as = step->of = (struct text){NULL, 0};
+    int failed = unpack_fields(object, "the step", keys, fields, err);
+    for (size_t i = 0; i < count && !failed; i++)
+        failed = read_param(&op->params[i], fields[FIRST_PARAM + i], &step->values[i], zone, err);
+    return failed;
+}
+
+int decode_steps(const msgpack_object *list, struct step_request *steps, msgpack_zone *zone,
+                 struct error *err)
+{
+    for (size_t i = 0; i < list->via.array.size; i++) {
+        if (decode_step(&list->via.array.ptr[i], &steps[i], zone, err)) {
+            err->code = err->code == ERR_BAD_REQUEST ? ERR_BAD_OP : err->code;
+            return graph_blame_step(err, steps[i].op, i, list->via.array.size);
+        }
+    }
+    return 0;
+}
+
+static void pack_param(const struct param *param, msgpack_packer *packer)
+{
+    static const char *const type_names[] = {
+        [PARAM_INT] = "int",
+        [PARAM_FLOAT] = "float",
+        [PARAM_BOOL] = "bool",
+        [PARAM_STRING] = "string",
+        [PARAM_EXPRESSION] = "string",
+        [PARAM_CHOICE] = "string",
+        [PARAM_CHOICE_OR_FLOATS] = "string|floats",
+    };
+    msgpack_pack_map(packer, 6);
+    pack_key_string(packer, "name", param->name);
+    pack_key_string(packer, "type", type_names[param->type]);
+    pack_key_string(packer, "summary", param->summary);
+    pack_key_bool(packer, "required", param->required);
+
+    if (param->type == PARAM_BOOL)
+        pack_key_bool(packer, "default", false);
+    else if (param->fallback && param->type == PARAM_INT)
+        pack_key_int(packer, "default", param_fallback(param).integer);
+    else if (param->fallback && param->type == PARAM_FLOAT)
+        pack_key_double(packer, "default", param_fallback(param).real);
+    else
+        pack_key_string(packer, "default", param->fallback);
+
+    size_t count = 0;
+    while (param->choices && param->choices[count])
+        count++;
+    pack_key_array(packer, "choices", count);
+    for (size_t i = 0; i < count; i++)
+        pack_string(packer, param->choices[i]);
+}
+
+void ops_pack(msgpack_packer *packer)
+{
+    msgpack_pack_array(packer, OP_COUNT);
+    for (size_t place = 0; place < OP_COUNT; place++) {
+        const struct op *op = op_table[place];
+        msgpack_pack_map(packer, 4);
+        pack_key_string(packer, "name", op->name);
+        pack_key_string(packer, "alias", op->alias);
+        pack_key_string(packer, "summary", op->summary);
+        pack_key_array(packer, "params", op_param_count(op));
+        for (size_t i = 0; i < op_param_count(op); i++)
+            pack_param(&op->params[i], packer);
+    }
+}
