@@ -40,7 +40,7 @@ LIBRARIES = {
         "daemon/base/inherited.c",
     ),
     r"sqlite3\.h": ("daemon/metrics/",),
-    r"(png|turbojpeg|tiff\w*|libdeflate)\.h|webp/.*": ("client/gpuctl/formats/",),
+    r"(png|turbojpeg|tiff\w*|libdeflate|zlib|gif_lib)\.h|(webp|minizip)/.*": ("client/gpuctl/formats/",),
     r"cuda.*|cub/.*|nvrtc\.h|nvtx3/.*": ("daemon/device/", "kernels/"),
 }
 

@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ KINDS = {
     "a.tif": {},
     "lzw.tif": {"compression": "tiff_lzw"},
     "a.webp": {},
+    "a.gif": {},
+    "a.bmp": {},
     "a.ppm": {},
     "a.npy": {},
 }
@@ -88,6 +91,7 @@ CASES = {
     "huge.png": (png_of(10**6, 10**6, bytes(9)), "--max-pixels"),
     "hollow.png": (png_of(16000, 16000, bytes(9)), "cannot hold 16000x16000"),
     "short.png": (png_of(4, 4, bytes(15)), "corrupt"),
+    "surplus.png": (png_of(4, 4, bytes(10**6)), "more samples than its size takes"),
     "filter.png": (png_of(4, 1, b"\5abcd"), "corrupt"),
     "huge.jpg": (jpeg_claiming(65000), "--max-pixels"),
     "hollow.jpg": (jpeg_claiming(16000), "cannot hold 16000x16000"),
@@ -116,8 +120,91 @@ def test_cause_is_named(files, name):
     assert cause in files.error(files.make(name, content))
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.webp"])
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif", "a.webp", "a.gif", "a.bmp"])
 def test_pixel_limit(files, name):
     files.make(name, sample(name))
     assert "6144 pixels, over the limit of 6143" in files.error(name, "--max-pixels", 6143)
     assert files.read(name, "--max-pixels", 6144).shape == (64, 96, 3)
+
+
+def tiff_of(pages, shared):
+    """`shared` lies at offset 8. A page maps tags to a long, or to a count of longs and their offset."""
+    content = bytearray(b"II*\0" + struct.pack("<I", 8 + len(shared)) + shared)
+    for number, tags in enumerate(pages, 1):
+        content += struct.pack("<H", len(tags))
+        for tag, value in sorted(tags.items()):
+            content += struct.pack("<HHII", tag, 4, *(value if isinstance(value, tuple) else (1, value)))
+        content += struct.pack("<I", 0 if number == len(pages) else len(content) + 4)
+    return bytes(content)
+
+
+def tiled_tiff(height, tile_width, tile_height, pages):
+    """One pixel wide, with one tile's bytes standing for all."""
+    tile, count = zlib.compress(bytes(tile_width * tile_height), 1), -(-height // tile_height)
+    tables = struct.pack(f"<{2 * count}I", *[8 + 8 * count] * count, *[len(tile)] * count)
+    places = {324: (count, 8), 325: (count, 8 + 4 * count)} if count > 1 else {324: 16, 325: len(tile)}
+    page = {256: 1, 257: height, 258: 8, 259: 8, 262: 1, 322: tile_width, 323: tile_height, **places}
+    return tiff_of([page] * pages, tables + tile)
+
+
+def tiff_sharing_strips(rows, pages, marks=()):
+    tables = struct.pack(f"<{2 * rows}I", *[8] * rows, *[1] * rows)
+    page = {256: 1, 257: rows, 258: 8, 262: 1, 273: (rows, 8), 278: 1, 279: (rows, 8 + 4 * rows)}
+    return tiff_of([page] + [page | dict(marks)] * pages, tables)
+
+
+def tiff_sharing_padding(pages):
+    """Each page's one sample comes after a megabyte of empty blocks."""
+    strip = b"\x78\1" + b"\0\0\0\xff\xff" * 200_000 + zlib.compress(b"\0")[2:]
+    return tiff_of([{256: 1, 257: 1, 258: 8, 259: 8, 262: 1, 273: 8, 279: len(strip)}] * pages, strip)
+
+
+def jpeg_of_scans(count):
+    file = io.BytesIO()
+    Image.new("L", (4000, 4000)).save(file, "JPEG", progressive=True)
+    content = file.getvalue()[:-2]
+    return content + content[content.rindex(b"\xff\xda") :] * count + b"\xff\xd9"
+
+
+COSTLY = {
+    "wide tiles": (lambda: tiled_tiff(65536, 2**20, 16, 1), "tiles are 1048576x16"),
+    "large tiles on tiny pages": (lambda: tiled_tiff(1, 4096, 4096, 100), "tiles are 4096x4096"),
+    "one strip table": (lambda: tiff_sharing_strips(20000, 3000), "share long tables"),
+    "one strip table in thumbnails": (
+        lambda: tiff_sharing_strips(20000, 3000, {254: 1}),
+        "share long tables",
+    ),
+    "one padded strip": (lambda: tiff_sharing_padding(1000), "same bytes"),
+    "scans": (lambda: jpeg_of_scans(480), "so many scans"),
+}
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_work_beyond_the_pixels_is_counted(files, name):
+    make, cause = COSTLY[name]
+    line = files.error(files.make("costly", make()))
+    assert cause in line
+    assert "--max-pixels" in line
+
+
+def test_ordinary_padding_is_not_counted(files):
+    files.check(
+        files.make("a.tif", tiled_tiff(1, 512, 512, 3)), np.zeros((3, 1, 1, 1), "u1"), "--max-pixels", 3
+    )
+
+
+def test_tiff_directories_that_loop(files):
+    content = tiff_sharing_strips(2, 1)
+    assert "corrupt" in files.error(files.make("a.tif", content[:-4] + content[4:8]))
+
+
+def test_tiff_cut_in_what_follows_its_samples(files):
+    """libtiff puts a directory's tables last, and does without those that it cannot read."""
+    image = Image.fromarray(photo(40, 30)).convert("P")
+    image.save("whole.tif", compression="tiff_lzw")
+    assert "truncated in its colour map" in files.error(
+        files.make("a.tif", Path("whole.tif").read_bytes()[:-700])
+    )
+    image.convert("L").save("whole.tif", compression="tiff_lzw", copyright="c" * 100)
+    files.check(files.make("a.tif", Path("whole.tif").read_bytes()[:-50]), np.asarray(image.convert("L")))
+    assert "beyond the file's end" in files.note

@@ -1,7 +1,10 @@
 """Reading images that other programs wrote."""
 
+import bz2
 import io
+import lzma
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,12 +36,65 @@ def test_content_comes_before_the_name(files, noise, name):
     files.check(name, write_picture(name, noise((5, 7, 3)), format="PNG"))
 
 
-@pytest.mark.parametrize(
-    ("kind", "named"), [("GIF", "a GIF image"), ("BMP", "a BMP image"), ("PDF", "a PDF")]
-)
-def test_other_formats_are_refused_by_name(files, kind, named):
+@pytest.mark.parametrize(("kind", "named"), [("TGA", "a TGA image"), ("ICO", "an ICO"), ("PDF", "a PDF")])
+def test_other_images_are_refused_by_name(files, kind, named):
     write_picture("a.png", photo(16, 16), format=kind)
     assert named in files.error("a.png")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "named"),
+    [
+        ("old.tga", b"\0\0\3" + bytes(40), "a TGA"),
+        ("a", b"8BPS\0\1" + bytes(40), "PSD"),
+        ("a", b"SIMPLE  =                    T".ljust(2880), "FITS"),
+        ("a", b"PAR1\x15\4" + bytes(40) + b"PAR1", "Parquet"),
+        ("a", bytes(128) + b"DICM\2\0\0\0UL", "DICOM"),
+        ("bare.dcm", b"\x08\0\5\0" + bytes(40), "DICOM"),
+        ("a", bz2.compress(b"1 2"), "bzcat"),
+        ("a", lzma.compress(b"1 2"), "xzcat"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_files_are_refused_by_name(files, name, content, named):
+    assert named in files.error(files.make(name, content))
+
+
+@pytest.mark.parametrize(
+    ("flags", "note"),
+    [
+        ("--size 4x4", "--size ignored, as the file is not raw (resize"),
+        ("--format rgb24", "--format ignored"),
+        ("--column 2", "--column ignored"),
+        ("--no-header", "--no-header ignored"),
+        ("--array a", "--array ignored"),
+        ("--palette indices", "--palette ignored"),
+    ],
+)
+def test_flags_that_do_not_apply_are_noted(files, flags, note):
+    write_picture("a.jpg", photo(16, 8))
+    files.check("a.jpg", read_picture("a.jpg"), *flags.split())
+    assert note in files.note
+
+
+def test_a_flag_may_be_meant_for_the_other_array(files):
+    np.save("a.npy", np.arange(2))
+    files.make("b.csv", "p,q\n1,2\n3,4\n")
+    done = files.gpuctl("submit", "reduce", "-e", "x*y", "a.npy", "--with", "b.csv", "--column", "q")
+    assert (done.stdout, done.stderr) == ("4\n", "")
+
+
+@pytest.mark.parametrize("name", ["a.png", "8bits.png", "a.tif", "a.gif", "a.bmp"])
+def test_palette_gives_colours_or_indices(files, noise, name):
+    indices, colours = noise((7, 9)) % 4, noise((256 if "8" in name else 4, 3))
+    image = Image.frombytes("P", (9, 7), indices.tobytes())
+    image.putpalette(colours.tobytes())
+    image.save(name)
+    files.check(name, colours[indices])
+    files.check(name, indices, "--palette", "indices")
+    assert files.note == ""
+    np.testing.assert_array_equal(read_picture(files.convert(name, "b.png", "--palette", "indices")), indices)
+    assert "palette dropped" in files.note
 
 
 @pytest.mark.parametrize(
@@ -103,6 +159,19 @@ def test_jpeg_with_padding_between_segments(files):
         padded = file.read().replace(b"\xff\xdb", b"\0\0\0\xff\xdb", 1)
     files.check(files.make("a.jpg", padded), read_picture("plain.jpg"))
     assert "truncated" in files.error(files.make("cut.jpg", padded[:-40]))
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_jpeg_that_lacks_only_its_end_marker(files, options):
+    write_picture("whole.jpg", photo(48, 32), **options)
+    content = Path("whole.jpg").read_bytes()
+    for cut in (1, 2):
+        files.check(files.make("a.jpg", content[:-cut]), read_picture("whole.jpg"))
+        assert "end marker" in files.note
+    # Cut inside the last scan, or just before a marker that starts a scan or a row.
+    ends = [len(content) - 4, *(content.rfind(marker) for marker in (b"\xff\xda", b"\xff\xc4", b"\xff\xd0"))]
+    for end in ends:
+        assert end < 0 or "truncated" in files.error(files.make("a.jpg", content[:end]))
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,56 @@ def test_options_that_do_not_fit(files, flags, cause):
     assert cause in files.error(files.make("a.raw", bytes(100)), *flags.split(), status=2)
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "shape"),
+    [
+        ("ramp_6x4_float32.raw", "f4", (4, 6)),
+        ("6x4.f32", "f4", (4, 6)),
+        ("CT-INT16-6x4.raw", "i2", (4, 6)),
+        ("a_6x4_float32.raw", "f4", (4, 6, 3)),
+        ("a_6x4_uint8.raw", "u1", (4, 6, 3)),
+        ("volume_6x4x5_uint16.raw", "u2", (5, 4, 6, 1)),
+        ("clip_gray8_6x4.raw", "u1", (3, 4, 6, 1)),
+        ("a_6x4_gray16be.raw", ">u2", (4, 6)),
+        ("a_6x4_rgb24.greyscale.raw", "u1", (4, 6)),
+        ("iso100_f16_6x4.raw", "u2", (4, 6)),
+        ("luma_of_yuv_6x4.raw", "u1", (4, 6)),
+        ("from_yuv_6x4_rgb24.raw", "u1", (4, 6, 3)),
+    ],
+)
+def test_pixel_format_in_the_name(files, noise, name, dtype, shape):
+    pixels = noise(shape, dtype.lstrip(">"))
+    files.check(files.make(name, pixels.astype(dtype).tobytes()), pixels)
+    assert "going by its name" in files.note
+
+
+def test_format_flag_overrides_the_name(files, noise):
+    pixels = noise((4, 6, 3))
+    files.check(files.make("bgr_6x4.raw", pixels.tobytes()), pixels[..., ::-1])
+    files.check("bgr_6x4.raw", pixels, "--format", "rgb24")
+    files.check(files.make("yuv444p_6x4.raw", pixels.tobytes()), pixels, "--format", "rgb24")
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "status", "cause"),
+    [
+        (
+            "a_6x4_yuv420p.raw",
+            36,
+            1,
+            "YUV is not read; convert it with ffmpeg -f rawvideo -pixel_format yuv420p",
+        ),
+        ("a_6x4_nv12.yuv", 72, 1, "-pixel_format nv12 -video_size 6x4"),
+        ("a_6x4_uyvy422.raw", 48, 1, "YUV is not read"),
+        ("a.yuv", 36, 1, "YUV is not read"),
+        ("a_6x4_rgb565.raw", 48, 1, "packing of RGB is not read"),
+        ("a_6x4.raw", 36, 2, "YUV 4:2:0, which is not read"),
+    ],
+)
+def test_pixel_formats_that_are_not_read(files, name, size, status, cause):
+    assert cause in files.error(files.make(name, bytes(size)), status=status)
+
+
 def frame(image, name):
     """A Pillow image's bytes in a raw format; 16-bit samples use 12 bits."""
     pixels = np.asarray(image.convert("L" if "gray" in name else "RGBA" if name == "rgba" else "RGB"))

@@ -1,5 +1,7 @@
 """Text as people save it, and numbers as they are printed."""
 
+import itertools
+import string
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -83,6 +85,29 @@ def test_variants_give_the_clean_result(files, flags):
         ("v;x\n1.5;1,5\n2.5;2,5\n", "--column x", [1.5, 2.5]),
         ('d,x\na,"12,34,567"\n', "", [1234567]),
         ("1,5 2,5\n3,5 4,5\n", "--column 2", [2.5, 4.5]),
+        ("d,a,b,c\nx,1,2,3\ny,4,5,6\n", "--column 3-4,a", [[2, 3, 1], [5, 6, 4]]),
+        ("d,a,b,c\nx,1,2,3\ny,4,5,6\n", "--column 3-", [[2, 3], [5, 6]]),
+        ("d,a,b\nx,1,2\ny,4,5\n", "--column all", [[1, 2], [4, 5]]),
+        ("all,1,2\nsome,4,6\n", "--column all", [[1, 2], [4, 6]]),
+        ("men,All\n1,2\n3,4\n", "--column all", [2, 4]),
+        ("age,1-2,3-4\nx,1,2\ny,3,4\n", "--column 1-2", [1, 3]),
+        ("age,0-4,5-9\nx,1,2\ny,3,4\n", "--header --column all", [[1, 2], [3, 4]]),
+        ("400,410\n1,2\n3,4\n", "--header --column 410", [2, 4]),
+        ("Spectra\n# by hand\n400 410 425\n1 2 3\n", "--header --column 3", [3]),
+        ("x\n1\n2\n", "--header", [1, 2]),
+        (",a\n0,1.5\n1,2.5\n", "--header --column 2", [1.5, 2.5]),
+        ("x,2019,2020\ny,1,2\n", "--no-header --column 2", [2019, 1]),
+        ("x,1950,2010\ny,1700,2200\n", "--column 2", [1950, 1700]),
+        ('"height" "mass"\n"1" 10 1.5\n"2" 20 2.5\n', "--column height", [10, 20]),
+        ('"height" "mass"\n"1" 10 1\n"2" 20 2\n', "--column all", [[10, 1], [20, 2]]),
+        ('"height"\t"who"\n"1"\t10\t"a"\n"2"\t20\t"b"\n', "--column height", [10, 20]),
+        ("height mass\n1 10 1.5\n2 20 2.5\n", "--column mass", [1.5, 2.5]),
+        ("height,mass\nann,10,1\nbo,20,2\n", "--column height", [10, 20]),
+        ('"x"\n"1" 10\n"2" 20\n', "", [10, 20]),
+        ("Two words\n1 2 3\n", "", [1, 2, 3]),
+        ("rank score\n#1 30\n#2 20\n", "", [30, 20]),
+        ("#ff0000 3\n#00ff00 4\n", "", [3, 4]),
+        ("#version 2\nname x\nann 1\nbo 2\n", "", [1, 2]),
     ],
     ids=lambda value: str(value)[:24],
 )
@@ -98,6 +123,15 @@ def test_values(files, text, flags, expected):
         ("9007199254740993\n0.5\n", [2.0**53, 0.5], "rounds integers such as '9007199254740993'"),
         ("Readings\nx\n1\n", [1], "line 1 taken as a title and line 2 as the header"),
         ("d,x\na,1\nTotal,1\n", [1], "it is a total"),
+        ("rank score\n#1 30\n#2 20\nunranked 10\n", [30, 20, 10], "line 2 and any like it read as rows"),
+        ("a,1\n#2 seed,2\n", [1, 2], "line 2 and any like it read as rows"),
+        ("d,x\n# of days,7\na,1\n", [1], "line 2 and any like it skipped"),
+        ("1\n#2\n3\n", [1, 3], "line 2 and any like it skipped"),
+        ("1 5\n2 3\n", [[1, 5], [2, 3]], "all 2 columns read"),
+        ("site,2019\nnorth,1\n", [2019, 1], "it may be the header; --header"),
+        ("2019 2020 2021\n1 2 4\n", [[2019, 2020, 2021], [1, 2, 4]], "it may be the header; --header"),
+        ("0,1,2\n5,3,9\n", [[0, 1, 2], [5, 3, 9]], "it may be the header; --header"),
+        ("400 410 420\n.5 .25 .5\n", [[400, 410, 420], [0.5, 0.25, 0.5]], "it may be the header; --header"),
     ],
 )
 def test_assumptions_are_noted(files, text, expected, note):
@@ -130,11 +164,60 @@ def test_assumptions_are_noted(files, text, expected, note):
         (ROWS, "--column 3", 2, "from 1 to 2"),
         ("1,2\n3,4\n", "--column 3", 2, "from 1 to 2"),
         ("x,x\n1,2\n", "--column x", 2, "2 columns are named 'x'"),
+        ("1,234,567\n2,345,678\n", "", 2, "If the commas are inside numbers"),
+        (CLEAN, "--column 2-3", 2, "no columns '2-3'"),
+        (CLEAN, "--column 2-1", 2, "rising"),
+        (CLEAN, "--no-header", 1, "line 1, column 2: 'Price'"),
+        ("age,0-4\nx,1\ny,2\n", "", 1, "give --header"),
     ],
     ids=lambda value: str(value)[:24],
 )
 def test_refusals_name_the_cause(files, text, flags, status, cause):
     assert cause in files.error(files.make("a.csv", text), *flags.split(), status=status)
+
+
+@pytest.mark.parametrize("last", ["2021", "Total"])
+def test_years_above_labelled_rows_are_the_header(files, last):
+    files.make("a.csv", f"site,2019,2020,{last}\nnorth,1,2,3\nsouth,4,5,6\n")
+    files.check("a.csv", np.array([[1, 2, 3], [4, 5, 6]]), "--column", "all")
+    assert "taken as the header; --header or --no-header" in files.note
+    files.check("a.csv", np.array([1, 4]), "--column", "2019", "--header")
+    assert files.note == ""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_many_columns_by_name(files, encoding):
+    """Matching each name with each column would take minutes here."""
+    names = ["\u0436" + "".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=4)]
+    names = names[:100_000]
+    text = ",".join(names) + "\n" + ",".join(map(str, range(len(names)))) + "\n"
+    wanted = ",".join(name[0] + name[1:].upper() for name in names[::-8])
+    files.check(
+        files.make("a.csv", text.encode(encoding)), np.arange(len(names))[None, ::-8], "--column", wanted
+    )
+
+
+@pytest.mark.parametrize("extension", ["csv", "tsv", "txt"])
+def test_every_written_table_is_read_back(files, noise, extension):
+    cells = [
+        [1, 234, 5, 678],
+        [1.234, 5.678, 999, 100],
+        [2019, 2020, 2021, 1, 2, 4],
+        [NAN],
+        [NAN, np.inf, -np.inf],
+        [NAN] * 1100 + [1],
+        [1e300, -0.0, 5e-324],
+        np.uint64([2**64 - 1, 0]),
+        noise(1000, "f8"),
+    ]
+    shapes = [(1, 1), (5, 1), (1, 2), (2, 2), (7, 2), (2, 3), (1, 1200), (3, 1200), (1200, 2)]
+    tables = {f"{i}.npy": np.resize(*case) for i, case in enumerate(itertools.product(cells, shapes))}
+    for name, table in tables.items():
+        np.save(name, table)
+    files.gpuctl(*files.UNCHANGED, *tables, "-o", "text/", "--to", extension)
+    written = [f"text/{i}.{extension}" for i in range(len(tables))]
+    for actual, table in zip(files.read_all(written, "--column", "all"), tables.values(), strict=True):
+        np.testing.assert_array_equal(actual, table[:, 0] if table.shape[1] == 1 else table)
 
 
 @pytest.mark.parametrize("label", ["plain", '"' + "line\n7,8\n" * 9 + '"'], ids=["plain", "quoted line ends"])

@@ -4,6 +4,16 @@
 
 #include <unistd.h>
 
+/* As path_stem_length, but a.csv.gz has the stem a. */
+static int input_stem_length(const char *input)
+{
+    char inner[NAME_MAX + 1];
+    if (strcasecmp(path_extension(input), "gz") != 0)
+        return path_stem_length(input);
+    snprintf(inner, sizeof inner, "%.*s", path_stem_length(input), path_name(input));
+    return path_stem_length(inner);
+}
+
 bool destination_stem(char out[PATH_MAX], const struct submission *submission, const struct item *item)
 {
     const char *input = item->input, *output = submission->output;
@@ -13,10 +23,10 @@ bool destination_stem(char out[PATH_MAX], const struct submission *submission, c
         if (names_buffer(input))
             append(out, PATH_MAX, "%s", input + 1);
         else
-            append(out, PATH_MAX, "%.*s", path_stem_length(input_title(input)),
+            append(out, PATH_MAX, "%.*s", input_stem_length(input_title(input)),
                    path_name(input_title(input)));
     } else if (submission->output_kind == OUTPUT_UNNAMED && !item->is_stream && !names_buffer(input)) {
-        append(out, PATH_MAX, "%.*s.%s", path_folder_length(input) + path_stem_length(input), input,
+        append(out, PATH_MAX, "%.*s.%s", path_folder_length(input) + input_stem_length(input), input,
                submission->chain->steps[submission->chain->count - 1].name);
     }
     return *out;
@@ -37,7 +47,8 @@ static const char *inherit_format(struct destination *destination, const char *e
     }
     if (origin && format_holds(origin->format, result)) {
         destination->format = origin->format;
-        return same_family || !*extension ? format_extension(origin->format) : extension;
+        return same_family || !*extension || origin->is_read_only ? format_extension(origin->format)
+                                                                  : extension;
     }
     destination->format = FORMAT_NPY;
     destination->fell_back = origin != NULL;
@@ -51,6 +62,9 @@ static int choose_named(struct destination *destination, const struct submission
     if (!submission->has_format && !origin)
         return error_set(err, ERR_BAD_REQUEST, "a buffer has no format for %s to keep; add --to",
                          submission->output);
+    if (!submission->has_format && origin->is_read_only)
+        return error_set(err, ERR_BAD_REQUEST, "the format of %s is read but not written; use .%s",
+                         submission->output, format_extension(origin->format));
     destination->format = submission->has_format ? submission->format : origin->format;
     append(destination->path, PATH_MAX, "%s", submission->output);
     return 0;

@@ -35,6 +35,7 @@ static int parse_flags(struct submission *submission)
         return fail(EXIT_USAGE, "--priority is \"%s\"; it must be low, normal or high", priority);
     if (label && strlen(label) > MAX_LABEL_BYTES)
         return fail(EXIT_USAGE, "--label has %zu bytes; it may have %d", strlen(label), MAX_LABEL_BYTES);
+    submission->read.are_shared = submission->with_count > 0;
     return source_parse_flags(submission->call, &submission->read);
 }
 

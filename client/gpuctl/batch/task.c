@@ -3,6 +3,7 @@
 #include "client/gpuctl/base/paths.h"
 #include "client/gpuctl/batch/destination.h"
 #include "client/gpuctl/files/whole_file.h"
+#include "client/gpuctl/steps/geometry.h"
 #include "protocol/clock.h"
 
 #include <errno.h>
@@ -286,8 +287,8 @@ static int deliver_to_stream(struct task *task)
 
 static int deliver(struct task *task)
 {
-    task->write =
-        (struct write_options){task->destination.format, task->origin, task->submission->quality, NULL};
+    task->write = (struct write_options){task->destination.format, task->origin, task->submission->quality,
+                                         NULL, steps_rearrange(task->submission->chain)};
     set_inputs(task, true);
     if (task->destination.kind == TO_BUFFER) {
         gpujob_job_output_buffer(task->job, task->submission->output + 1);

@@ -1,6 +1,7 @@
 #include "client/gpuctl/files/source.h"
 
 #include "client/gpuctl/base/paths.h"
+#include "protocol/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,8 +17,19 @@ int source_parse_flags(const struct invocation *call, struct read_options *read)
         flag_number_named(call, "stride", 1, ARRAY_MAX_BYTES, &read->stride) ||
         flag_number_named(call, "max-pixels", 1, ARRAY_MAX_BYTES, &read->max_pixels))
         return EXIT_USAGE;
+    const char *palette = flag_value(call, "palette");
+    if (palette && text_find(text_of(palette), (const char *[]){"colours", "colors", "indices", NULL}) < 0)
+        return fail(EXIT_USAGE, "--palette is \"%s\"; it must be colours or indices", palette);
+    read->palette_indices = palette && strcmp(palette, "indices") == 0;
+
+    bool has_header = flag_value(call, "header"), has_none = flag_value(call, "no-header");
+    if (has_header && has_none)
+        return fail(EXIT_USAGE, "--header and --no-header disagree; drop one");
+    read->header = has_header ? HEADER_PRESENT : has_none ? HEADER_ABSENT : HEADER_FOUND;
+
     struct error err;
     const char *size = flag_value(call, "size");
+    read->array = flag_value(call, "array");
     read->columns = flag_value(call, "column");
     read->raw_format = flag_value(call, "format");
     if ((size && format_parse_size(size, read, &err)) || format_check_options(read, &err))

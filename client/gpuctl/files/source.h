@@ -7,7 +7,11 @@
 
 /* clang-format off */
 #define READ_FLAGS                                                                                           \
-    {"column", 0, "NAME|N", "the column of a text file, from 1; a,b,c gives a 2-D array"},                   \
+    {"column", 0, "NAME|N", "the column of a text file, from 1; a,b or 2-5 or all gives a 2-D array"},       \
+    {"header", 0, NULL, "a text file's first row has the names, though they are numbers"},                   \
+    {"no-header", 0, NULL, "a text file has no header"},                                                     \
+    {"array", 0, "NAME", "which array of an .npz file to read"},                                             \
+    {"palette", 0, "colours|indices", "what to read from an image with a palette (default: colours)"},       \
     {"size", 0, "WxH", "the width and height of a raw file"},                                                \
     {"format", 0, "FORMAT", "a raw file's pixels: gray8, gray16le, gray16be, grayf32le, rgb24, bgr24, rgba, "\
                             "bgra, rgb48le, or a dtype for a flat array"},                                   \

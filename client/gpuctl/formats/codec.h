@@ -69,6 +69,8 @@ struct reading {
     void *canvas;
     struct image stored;
     int orientation;
+    double extra_work; /* see reading_spend */
+    bool has_palette;
 };
 
 /* Sets the array's type and makes `canvas`. */
@@ -82,12 +84,26 @@ void reading_in_place(struct reading *reading, const struct array_type *type, si
 
 int reading_check_pixels(struct reading *reading, const struct image *image);
 
+uint64_t reading_max_pixels(const struct reading *reading);
+
+/* Work in proportion to a file's length is never refused, whatever its kind. */
+enum { FREE_WORK_PER_BYTE = 16 };
+
+/* Counts work, in pixels' worth, that decoding would take beyond what the picture's size explains. Refuses
+ * the file, giving the cause, when that alone passes the limit on pixels. */
+int reading_spend(struct reading *reading, double work, const char *cause);
+
+/* What the picture's size explains: padding, several scans, and so on. */
+enum { ORDINARY_WORK_PER_PIXEL = 4 };
+
 /* Refuses an image that its compression could not have made so small, before memory is spent on it. */
 int too_few_bytes(struct error *err, enum file_format format, size_t bytes, const struct image *image);
 enum { DEFLATE_BEST_RATIO = 1032 };
 
 /* Appends to the origin's colour profile. */
 int reading_keep_profile(struct reading *reading, const void *profile, size_t size);
+
+#define ANIMATION_NOTE "only the first frame of the animation read"
 
 int read_raw(struct reading *reading);
 int read_npy(struct reading *reading);
@@ -97,6 +113,11 @@ int read_jpeg(struct reading *reading);
 int read_tiff(struct reading *reading);
 int read_webp(struct reading *reading);
 int read_pnm(struct reading *reading);
+int read_gif(struct reading *reading);
+int read_bmp(struct reading *reading);
+
+bool starts_as_pnm(const uint8_t *data, size_t size);
+bool starts_as_bmp(const uint8_t *data, size_t size);
 
 /* Whether the bytes start as text does, in UTF-8, UTF-16 or an 8-bit code page. */
 bool looks_like_text(const uint8_t *data, size_t size);
@@ -114,9 +135,12 @@ struct writing {
     int write_errno;
     /* For image formats, where `samples` has been converted to something that the format holds. */
     struct image image;
-    unsigned maxval;        /* white, for u8 and u16 */
-    const uint8_t *profile; /* NULL unless it suits the channels */
-    size_t profile_size;
+    unsigned maxval; /* white, for u8 and u16 */
+    /* The origin's metadata, less what is no longer true. It owns nothing. A writer adds what it stores to
+     * `carried`. */
+    struct metadata metadata;
+    bool has_same_geometry;
+    unsigned carried;
 };
 
 int write_bytes(struct writing *writing, const void *bytes, size_t size);

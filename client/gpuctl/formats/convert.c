@@ -33,7 +33,8 @@ struct image image_for_format(enum file_format format, const struct image *image
         return fitted;
     fitted.pages = 1;
     fitted.channels = channels_for_format(format, image->channels);
-    bool from_16_bits = origin && dtype_size(origin->dtype) == 2 && dtype_size(image->dtype) > 1;
+    bool from_16_bits =
+        origin && (origin->dtype == DTYPE_U16 || origin->dtype == DTYPE_I16) && dtype_size(image->dtype) > 1;
     if (format == FORMAT_PFM)
         fitted.dtype = DTYPE_F32;
     else
@@ -47,6 +48,7 @@ struct conversion {
     double white; /* of the source */
     bool scale_to_8_bits;
     bool divide_by_alpha;
+    bool has_bands; /* what would be alpha is not */
     /* What was met on the way. */
     uint64_t clamped, rounded;
     double greatest;
@@ -129,7 +131,9 @@ static void note_losses(const struct conversion *c, const char *format, struct n
     if (dtype_is_float(c->from.dtype) && c->to.dtype != DTYPE_F32 && c->rounded && c->greatest <= 1)
         note(notes, "none is above 1, so the picture is black: scale it with --then map -e 'x*%.0f'",
              dtype_full_scale(c->to.dtype));
-    if (c->translucent && !image_has_alpha(&c->to))
+    if (c->has_bands && !image_has_alpha(&c->to))
+        note(notes, "the last band dropped, as %s has no room for it", format);
+    else if (c->translucent && !image_has_alpha(&c->to))
         note(notes, "transparency dropped, as %s has none", format);
     else if (image_has_alpha(&c->from) && !image_has_alpha(&c->to))
         note(notes, "the opaque alpha channel dropped, as %s has none", format);
@@ -140,11 +144,27 @@ static void note_losses(const struct conversion *c, const char *format, struct n
 }
 
 /* An ICC header names the colour space of the samples that it describes. */
-static bool profile_suits(const struct origin *origin, const struct image *image)
+static bool profile_suits(struct blob profile, const struct image *image)
 {
     enum { HEADER_SIZE = 128, COLOUR_SPACE = 16 };
-    return origin->profile_size >= HEADER_SIZE &&
-           memcmp(origin->profile + COLOUR_SPACE, image->channels <= 2 ? "GRAY" : "RGB ", 4) == 0;
+    return profile.size >= HEADER_SIZE &&
+           memcmp(profile.data + COLOUR_SPACE, image->channels <= 2 ? "GRAY" : "RGB ", 4) == 0;
+}
+
+static void inherit_metadata(struct writing *writing, const struct image *result)
+{
+    struct metadata *metadata = &writing->metadata;
+    *metadata = writing->origin->metadata;
+    writing->has_same_geometry = result->height == metadata->height && result->width == metadata->width &&
+                                 !writing->options->is_rearranged;
+    if (!writing->has_same_geometry) {
+        metadata->resolution = (struct resolution){0};
+        memset(metadata->georeferencing, 0, sizeof metadata->georeferencing);
+    }
+    if (!profile_suits(metadata->profile, &writing->image))
+        metadata->profile = (struct blob){0};
+    metadata->has_bands &= result->channels <= metadata->channels;
+    metadata->has_no_colours &= result->channels == metadata->channels;
 }
 
 /* The input's maxval outlasts only steps that stay in its dtype. */
@@ -164,6 +184,13 @@ int convert_for_format(struct writing *writing, void **converted)
     c.scale_to_8_bits = c.from.dtype == DTYPE_U16 && c.to.dtype == DTYPE_U8;
     c.divide_by_alpha = origin->premultiplied && image_has_alpha(&c.from) && format != FORMAT_TIFF;
 
+    writing->image = c.to;
+    inherit_metadata(writing, &c.from);
+    c.has_bands = writing->metadata.has_bands && image_has_alpha(&c.from);
+
+    if (c.has_bands && image_has_alpha(&c.to) && format != FORMAT_TIFF)
+        note(writing->notes, "the last band stored as alpha, as %s has no other kind; TIFF has",
+             format_name(format));
     if (c.from.pages != c.to.pages)
         note(writing->notes, "only the first of %" PRIu64 " pages kept; TIFF and .npy hold them all",
              c.from.pages);
@@ -175,7 +202,6 @@ int convert_for_format(struct writing *writing, void **converted)
         note_losses(&c, format_name(format), writing->notes);
         writing->samples = *converted;
     }
-    writing->image = c.to;
 
     bool is_pnm = format >= FORMAT_PNM;
     if (c.to.dtype == DTYPE_U8 || c.to.dtype == DTYPE_U16) {
@@ -183,12 +209,6 @@ int convert_for_format(struct writing *writing, void **converted)
         if (!is_pnm && writing->maxval != dtype_full_scale(c.to.dtype))
             note(writing->notes, "values kept, but white is %.0f in %s and was %u",
                  dtype_full_scale(c.to.dtype), format_name(format), writing->maxval);
-    }
-    if (profile_suits(origin, &c.to)) {
-        writing->profile = origin->profile;
-        writing->profile_size = origin->profile_size;
-        if (is_pnm)
-            note(writing->notes, "colour profile dropped, as %s has none", format_name(format));
     }
     return 0;
 }

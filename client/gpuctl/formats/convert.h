@@ -7,6 +7,6 @@
 struct image image_for_format(enum file_format format, const struct image *image,
                               const struct origin *origin);
 
-/* Fills in the writing's image, maxval and profile, and notes what is lost. If the samples had to change,
+/* Fills in the writing's image, maxval and metadata, and notes what is lost. If the samples had to change,
  * `*converted` is their new memory, for the caller to free. */
 int convert_for_format(struct writing *writing, void **converted);

@@ -6,6 +6,7 @@
  * file's name, and what they quote from a file has its control characters escaped. */
 #pragma once
 
+#include "client/gpuctl/formats/metadata.h"
 #include "protocol/array.h"
 
 enum file_format {
@@ -43,7 +44,7 @@ bool format_is_image(enum file_format format);
 
 /* What was assumed or lost, joined by "; ". Starts zeroed, and stays empty if there is nothing to say. */
 struct notes {
-    char text[400];
+    char text[600];
 };
 
 /* Reading */
@@ -53,14 +54,20 @@ struct notes {
 /* What --format takes: pixel formats, then dtypes. Ends with NULL. */
 extern const char *const raw_format_names[];
 
-/* Zero means not given. An option that does not apply to a file's format is ignored. */
+enum header_choice { HEADER_FOUND, HEADER_PRESENT, HEADER_ABSENT };
+
+/* Zero means not given. An option that does not apply to a file's format gets a note. */
 struct read_options {
-    uint64_t width, height;  /* --size */
-    const char *raw_format;  /* --format */
-    uint64_t offset, stride; /* --offset, --stride */
-    const char *columns;     /* --column: names or numbers from 1, with commas between */
-    uint64_t max_pixels;     /* --max-pixels: of a compressed image, all its pages together */
-    int threads;             /* that one large text file may be parsed on */
+    uint64_t width, height;    /* --size */
+    const char *raw_format;    /* --format */
+    uint64_t offset, stride;   /* --offset, --stride */
+    const char *columns;       /* --column: names, numbers from 1, ranges or "all", with commas between */
+    enum header_choice header; /* --header, --no-header */
+    const char *array;         /* --array: a name in an .npz file */
+    bool palette_indices;      /* --palette indices */
+    uint64_t max_pixels;       /* --max-pixels: of a compressed image, all its pages together */
+    int threads;               /* that one large text file may be parsed on */
+    bool are_shared;           /* with the job's other arrays, so one that does not apply gets no note */
 };
 
 /* Parses --size, "640x480". */
@@ -85,8 +92,9 @@ struct sample_allocator {
 
 /* What a result inherits from the file that it was made from. */
 struct origin {
-    enum file_format format;
+    enum file_format format; /* the file's, or the nearest that can be written */
     enum dtype dtype;
+    bool is_read_only;  /* GIF, BMP, .npz or gzip, whose extension would misname any result */
     bool is_image;      /* an image format, or raw pixels */
     bool has_alpha;     /* its last channel is alpha, and not one more band */
     double full_scale;  /* white in an image: the maxval, else the dtype's top, or 1 for floats */
@@ -95,8 +103,7 @@ struct origin {
     bool lossless;      /* of a WebP file */
     bool compressed;    /* of a TIFF file */
     bool premultiplied; /* a TIFF file's colours are already multiplied by alpha */
-    uint8_t *profile;   /* ICC, or NULL */
-    size_t profile_size;
+    struct metadata metadata;
 };
 
 enum { MAX_RAW_CHOICES = 12 };
@@ -120,7 +127,7 @@ struct decoded {
 int format_read(const struct file_bytes *file, const struct read_options *options,
                 const struct sample_allocator *allocator, struct decoded *out, struct error *err);
 
-/* Frees the origin's profile, not the samples. */
+/* Frees the origin's metadata, not the samples. */
 void decoded_release(struct decoded *decoded);
 
 /* Writing */
@@ -130,9 +137,10 @@ struct write_options {
     const struct origin *origin; /* NULL if the array came from no file */
     int quality;                 /* --quality, 1 to 100, for JPEG and WebP; 0 for the default */
     const char *row_prefix;      /* text only: starts every line; may be NULL */
+    bool is_rearranged;          /* the pixels have moved, though the size may be the input's */
 };
 
-/* Whether the format keeps this dtype and shape (a lossy codec's own error aside). */
+/* Whether the format keeps this dtype and shape (a lossy codec's own error, and widening bf16, aside). */
 bool format_holds(enum file_format format, const struct array_type *type);
 
 /* Whether format_write can take the array at all, converting if it must. ERR_BAD_REQUEST if not. */

@@ -185,17 +185,6 @@ static void copy_from_fortran(char *to, const uint8_t *from, const struct array_
     }
 }
 
-/* From the back, so that no half is overwritten before it is read. */
-static void widen_halves(char *samples, size_t count)
-{
-    while (count-- > 0) {
-        uint16_t half;
-        memcpy(&half, samples + count * sizeof half, sizeof half);
-        float value = float_from_half(half);
-        memcpy(samples + count * sizeof value, &value, sizeof value);
-    }
-}
-
 int read_npy(struct reading *reading)
 {
     struct header header = {0};
@@ -227,7 +216,7 @@ int read_npy(struct reading *reading)
     if (swapped)
         swap_bytes(reading->canvas, reading->canvas, count, header.item_size);
     if (halves)
-        widen_halves(reading->canvas, count);
+        widen_halves(reading->canvas, reading->canvas, count, DTYPE_F16);
     return 0;
 }
 

@@ -15,6 +15,8 @@ enum {
 struct chunks {
     int orientation;
     bool animated;
+    bool has_odd_gamma; /* unlike sRGB, by gAMA or cHRM, which sRGB and iCCP override */
+    bool has_colour_space;
     size_t first_data, data_bytes; /* the first IDAT's offset, and the contents of all */
 };
 
@@ -31,53 +33,119 @@ static bool chunk_is(const uint8_t *chunk, const char *name)
     return memcmp(chunk + 4, name, 4) == 0;
 }
 
+static bool has_good_checksum(const uint8_t *chunk)
+{
+    size_t length = load_be32(chunk);
+    return libdeflate_crc32(0, chunk + 4, length + 4) == load_be32(chunk + 8 + length);
+}
+
+/* Whether a number in 100,000ths is about `expected`. */
+static bool is_near(const uint8_t *number, int64_t expected)
+{
+    return llabs(load_be32(number) - expected) <= expected / 50;
+}
+
+/* False if memory ran out. */
+static bool read_colour_chunk(const uint8_t *chunk, struct chunks *chunks, struct metadata *metadata)
+{
+    enum { MOST_BYTES = 100 }; /* one of each kind */
+    const uint8_t *data = chunk + 8;
+    size_t length = load_be32(chunk);
+    if (metadata->gamma.size + length > MOST_BYTES || !has_good_checksum(chunk))
+        return true;
+    if (chunk_is(chunk, "gAMA") && length == 4)
+        chunks->has_odd_gamma |= !is_near(data, 45455);
+    else if (chunk_is(chunk, "cHRM") && length == 32) /* the x of white, red and green */
+        chunks->has_odd_gamma |=
+            !is_near(data, 31270) || !is_near(data + 8, 64000) || !is_near(data + 16, 30000);
+    else if (chunk_is(chunk, "cICP") && length == 4)
+        metadata->kinds |= METADATA_GAMMA;
+    else if (!chunk_is(chunk, "sRGB"))
+        return true;
+    return blob_append(&metadata->gamma, chunk, CHUNK_OVERHEAD + length);
+}
+
+static void read_metadata_chunk(const uint8_t *chunk, struct chunks *chunks, struct metadata *metadata)
+{
+    static const char xmp[] = "XML:com.adobe.xmp";
+    const uint8_t *data = chunk + 8;
+    size_t length = load_be32(chunk);
+    if (chunk_is(chunk, "eXIf"))
+        chunks->orientation = exif_read(metadata, data, length);
+    if (chunk_is(chunk, "pHYs") && length == 9 && has_good_checksum(chunk))
+        metadata_set_resolution(metadata,
+                                (struct resolution){load_be32(data), load_be32(data + 4), data[8] == 1});
+    if (chunk_is(chunk, "sCAL") || chunk_is(chunk, "pCAL"))
+        metadata->kinds |= METADATA_CALIBRATION;
+    if (chunk_is(chunk, "tEXt") || chunk_is(chunk, "zTXt") || chunk_is(chunk, "iTXt"))
+        metadata->kinds |=
+            length >= sizeof xmp && memcmp(data, xmp, sizeof xmp) == 0 ? METADATA_XMP : METADATA_COMMENTS;
+    chunks->has_colour_space |= chunk_is(chunk, "sRGB") || chunk_is(chunk, "iCCP");
+    chunks->animated |= chunk_is(chunk, "acTL");
+}
+
 static int walk_chunks(const struct reading *reading, struct chunks *chunks)
 {
+    struct metadata *metadata = &reading->out->origin.metadata;
     for (size_t at = SIGNATURE_SIZE; reading->size - at >= CHUNK_OVERHEAD;) {
         const uint8_t *chunk = reading->data + at;
         size_t length = load_be32(chunk);
         if (length > reading->size - at - CHUNK_OVERHEAD)
             break;
-        if (chunk_is(chunk, "IEND"))
+        if (chunk_is(chunk, "IEND")) {
+            metadata->kinds |= chunks->has_odd_gamma && !chunks->has_colour_space ? METADATA_GAMMA : 0;
             return 0;
+        }
         if (chunk_is(chunk, "IDAT")) {
             chunks->first_data = chunks->first_data ? chunks->first_data : at;
             chunks->data_bytes += length;
+        } else {
+            read_metadata_chunk(chunk, chunks, metadata);
+            if (!read_colour_chunk(chunk, chunks, metadata))
+                return out_of_memory(reading->err);
         }
-        if (chunk_is(chunk, "eXIf"))
-            chunks->orientation = exif_orientation(chunk + 8, length);
-        chunks->animated |= chunk_is(chunk, "acTL");
         at += CHUNK_OVERHEAD + length;
     }
     return bad_file(reading->err, "the PNG file is truncated");
 }
 
-/* False if a checksum is wrong or the chunks are not all in a row. */
-static bool join_data(const struct decoder *decoder, uint8_t *joined)
+/* Inflates the first run of IDAT chunks, and sets `*size` to how much they held, or to 0 if they are damaged
+ * in a way that is left for libpng to name. That would inflate any amount of surplus before refusing it. */
+static int inflate_rows(const struct decoder *decoder, uint8_t *filtered, size_t *size)
 {
+    struct error *err = decoder->reading->err;
+    uint8_t *joined = allocate_bulk(decoder->chunks.data_bytes);
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    int code = filtered && joined && inflater ? 0 : out_of_memory(err);
     size_t used = 0;
     for (const uint8_t *chunk = decoder->reading->data + decoder->chunks.first_data;
-         chunk_is(chunk, "IDAT");) {
+         code == 0 && chunk_is(chunk, "IDAT");) {
         size_t length = load_be32(chunk);
-        if (libdeflate_crc32(0, chunk + 4, length + 4) != load_be32(chunk + 8 + length))
-            return false;
+        if (!has_good_checksum(chunk))
+            code = bad_file(err, "the PNG file is corrupt: IDAT: CRC error");
         memcpy(joined + used, chunk + 8, length);
         used += length;
         chunk += CHUNK_OVERHEAD + length;
     }
-    return used == decoder->chunks.data_bytes;
+    if (code == 0) {
+        enum libdeflate_result result =
+            libdeflate_zlib_decompress(inflater, joined, used, filtered, *size, size);
+        if (result == LIBDEFLATE_INSUFFICIENT_SPACE)
+            code = bad_file(err, "the PNG file is corrupt: it has more samples than its size takes");
+        if (result != LIBDEFLATE_SUCCESS || used != decoder->chunks.data_bytes)
+            *size = 0;
+    }
+    libdeflate_free_decompressor(inflater);
+    free(joined);
+    return code;
 }
 
 /* False if anything is amiss; libpng then judges the file. */
-static bool decode_plain(const struct decoder *decoder, const struct image *image, uint8_t *samples)
+static bool unfilter_rows(const struct image *image, uint8_t *filtered, uint8_t *samples)
 {
-    size_t row_bytes = image_row_bytes(image), filtered_bytes = image->height * (row_bytes + 1);
-    uint8_t *joined = allocate_bulk(decoder->chunks.data_bytes), *filtered = allocate_bulk(filtered_bytes);
+    size_t row_bytes = image_row_bytes(image);
     uint8_t *zeros = calloc(row_bytes, 1);
-    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-    bool good = joined && filtered && zeros && inflater && join_data(decoder, joined) &&
-                libdeflate_zlib_decompress(inflater, joined, decoder->chunks.data_bytes, filtered,
-                                           filtered_bytes, NULL) == LIBDEFLATE_SUCCESS;
+    bool good = zeros != NULL;
     for (size_t y = 0; good && y < image->height; y++) {
         uint8_t *row = samples + y * row_bytes;
         good = unfilter_row(row, filtered + y * (row_bytes + 1), y ? row - row_bytes : zeros, row_bytes,
@@ -85,11 +153,24 @@ static bool decode_plain(const struct decoder *decoder, const struct image *imag
     }
     if (good && image->dtype == DTYPE_U16)
         swap_bytes(samples, samples, image_page_bytes(image) / 2, 2);
-    libdeflate_free_decompressor(inflater);
     free(zeros);
-    free(filtered);
-    free(joined);
     return good;
+}
+
+/* Checks the amount of data, and decodes it too if its rows are the image's, not interlaced. */
+static int try_plain(const struct decoder *decoder, const struct image *image, bool *is_done)
+{
+    enum { PASSES = 7 }; /* each of which may add a filter's byte and a part of one to a row */
+    size_t row_bytes = png_get_rowbytes(decoder->png, decoder->info);
+    bool interlaced = png_get_interlace_type(decoder->png, decoder->info) != PNG_INTERLACE_NONE;
+    size_t expected = image->height * (row_bytes + (interlaced ? 2 * PASSES : 1)), size = expected;
+    uint8_t *filtered = allocate_bulk(size);
+    int code = inflate_rows(decoder, filtered, &size);
+    *is_done = code == 0 && !interlaced && size == expected &&
+               png_get_bit_depth(decoder->png, decoder->info) >= 8 && row_bytes == image_row_bytes(image) &&
+               unfilter_rows(image, filtered, decoder->reading->canvas);
+    free(filtered);
+    return code;
 }
 
 static void on_error(png_structp png, png_const_charp message)
@@ -126,11 +207,13 @@ static int decode(struct decoder *decoder)
     png_read_info(png, info);
 
     int depth = png_get_bit_depth(png, info);
-    bool has_palette = png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE;
+    reading->has_palette = png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE;
+    bool as_indices = reading->has_palette && reading->options->palette_indices;
     bool has_key = png_get_valid(png, info, PNG_INFO_tRNS);
     struct image image = {depth == 16 ? DTYPE_U16 : DTYPE_U8, 1, png_get_image_height(png, info),
                           png_get_image_width(png, info),
-                          (has_palette ? 3 : png_get_channels(png, info)) + has_key};
+                          as_indices ? 1
+                                     : (reading->has_palette ? 3 : png_get_channels(png, info)) + has_key};
     int code = reading_check_pixels(reading, &image);
     if (code)
         return code;
@@ -145,11 +228,11 @@ static int decode(struct decoder *decoder)
         code = reading_keep_profile(reading, profile, profile_size);
     if (code || (code = reading_allocate_image(reading, &image, decoder->chunks.orientation)))
         return code;
-    if (depth >= 8 && !has_palette && !has_key && png_get_interlace_type(png, info) == PNG_INTERLACE_NONE &&
-        decode_plain(decoder, &image, reading->canvas))
-        return 0;
+    bool is_done;
+    if ((code = try_plain(decoder, &image, &is_done)) || is_done)
+        return code;
 
-    png_set_expand(png);
+    (as_indices ? png_set_packing : png_set_expand)(png);
     png_set_swap(png);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
@@ -178,7 +261,7 @@ int read_png(struct reading *reading)
     if (code)
         return code;
     if (decoder.chunks.animated)
-        note(&reading->out->notes, "only the first frame of the animation read");
+        note(&reading->out->notes, ANIMATION_NOTE);
     decoder.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &decoder, on_error, on_warning);
     decoder.info = png_create_info_struct(decoder.png);
     code = decoder.info ? decode_or_catch(&decoder) : out_of_memory(reading->err);

@@ -59,13 +59,31 @@ static int write_profile(struct writing *writing)
 {
     static const char name[] = "ICC profile";
     size_t size;
-    uint8_t *chunk = deflate_bytes(writing->profile, writing->profile_size, sizeof name + 1, &size);
+    uint8_t *chunk =
+        deflate_bytes(writing->metadata.profile.data, writing->metadata.profile.size, sizeof name + 1, &size);
     if (!chunk)
         return out_of_memory(writing->err);
     memcpy(chunk, name, sizeof name);
+    writing->carried |= METADATA_PROFILE;
     int code = write_chunk(writing, "iCCP", chunk, size);
     free(chunk);
     return code;
+}
+
+static int write_metadata(struct writing *writing)
+{
+    const struct metadata *metadata = &writing->metadata;
+    writing->carried |= METADATA_GAMMA;
+    int code = write_bytes(writing, metadata->gamma.data, metadata->gamma.size);
+    if (code == 0 && metadata->profile.data)
+        code = write_profile(writing);
+    uint32_t per_metre[2];
+    if (code || !resolution_in_whole_numbers(metadata->resolution, 1, INT32_MAX, per_metre))
+        return code;
+    uint8_t chunk[9] = {[8] = metadata->resolution.metres > 0};
+    swap_bytes(chunk, per_metre, 2, sizeof *per_metre);
+    writing->carried |= METADATA_RESOLUTION;
+    return write_chunk(writing, "pHYs", chunk, sizeof chunk);
 }
 
 /* `spare` has room for two rows. */
@@ -131,8 +149,8 @@ static int write_samples(struct writing *writing)
 int write_png(struct writing *writing)
 {
     int code = write_header(writing);
-    if (code == 0 && writing->profile)
-        code = write_profile(writing);
+    if (code == 0)
+        code = write_metadata(writing);
     if (code == 0)
         code = write_samples(writing);
     return code ? code : write_chunk(writing, "IEND", "", 0);

@@ -204,6 +204,19 @@ static enum file_format format_of_kind(char kind)
     return kind == '7' ? FORMAT_PAM : FORMAT_PBM + (kind - '1') % 3;
 }
 
+/* "P1" could also head a column of text, so the next word must fit too. */
+bool starts_as_pnm(const uint8_t *data, size_t size)
+{
+    if (size < 4 || data[0] != 'P' || !data[1] || !strchr("1234567fF", data[1]))
+        return false;
+    size_t at = 2;
+    while (at < size && isspace(data[at]))
+        at++;
+    if (at == size || data[at] == '#')
+        return at < size;
+    return at > 2 && (data[1] == '7' ? isupper(data[at]) : isdigit(data[at]));
+}
+
 int read_pnm(struct reading *reading)
 {
     struct pnm pnm = {.reading = reading,

@@ -5,23 +5,6 @@
 #include <ctype.h>
 #include <stdio.h>
 
-const struct pixel_format pixel_formats[PIXEL_FORMAT_COUNT] = {
-    [GRAY8] = {"gray8", DTYPE_U8, 1, .assumed = true},
-    [GRAY16LE] = {"gray16le", DTYPE_U16, 1, .assumed = true},
-    [GRAY16BE] = {"gray16be", DTYPE_U16, 1, .big_endian = true},
-    [GRAYF32LE] = {"grayf32le", DTYPE_F32, 1, .assumed = false},
-    [RGB24] = {"rgb24", DTYPE_U8, 3, .assumed = true},
-    [BGR24] = {"bgr24", DTYPE_U8, 3, .bgr = true},
-    [RGBA] = {"rgba", DTYPE_U8, 4, .assumed = true},
-    [BGRA] = {"bgra", DTYPE_U8, 4, .bgr = true},
-    [RGB48LE] = {"rgb48le", DTYPE_U16, 3, .assumed = true},
-};
-
-#define DTYPE_NAME(id, name, type) #name,
-const char *const raw_format_names[] = {
-    "gray8", "gray16le", "gray16be", "grayf32le", "rgb24",
-    "bgr24", "rgba",     "bgra",     "rgb48le",   FOR_EACH_DTYPE(DTYPE_NAME) NULL};
-
 /* Returns the end of "640x480", or NULL. */
 static const char *scan_size(const char *text, uint64_t *width, uint64_t *height)
 {
@@ -49,9 +32,11 @@ int format_parse_size(const char *text, struct read_options *options, struct err
 int format_check_options(const struct read_options *options, struct error *err)
 {
     char shown[QUOTED_SIZE], names[160];
+    const char *unread = options->raw_format ? raw_unread_kind(text_of(options->raw_format)) : NULL;
     if (options->raw_format && text_find(text_of(options->raw_format), raw_format_names) < 0)
-        return error_set(err, ERR_BAD_REQUEST, "--format is %s; raw files can be %s",
+        return error_set(err, ERR_BAD_REQUEST, "--format is %s%s%s; raw files can be %s",
                          quoted(shown, text_of(options->raw_format)),
+                         unread ? ", but ffmpeg or the like must convert " : "", unread ? unread : "",
                          text_join(names, sizeof names, raw_format_names));
     if (options->columns && !options->columns[0])
         return error_set(err, ERR_BAD_REQUEST, "--column is empty; give a name, or a number from 1");
@@ -64,7 +49,24 @@ struct raw {
     size_t size;
     struct frame_layout layout;
     uint64_t frames;
+    const char *name; /* without its folder */
+    struct named_format named;
+    bool is_as_named;
+    struct pixel_format of_dtype; /* for a layout that pixel_formats lacks */
 };
+
+static const struct pixel_format *format_of_id(struct raw *raw, int id, unsigned channels)
+{
+    if (id < PIXEL_FORMAT_COUNT)
+        return &pixel_formats[id];
+    raw->of_dtype = (struct pixel_format){
+        .name = raw_format_names[id], .dtype = id - PIXEL_FORMAT_COUNT, .channels = channels};
+    for (int i = 0; i < PIXEL_FORMAT_COUNT; i++)
+        if (pixel_formats[i].assumed && pixel_formats[i].dtype == raw->of_dtype.dtype &&
+            pixel_formats[i].channels == channels)
+            return &pixel_formats[i];
+    return &raw->of_dtype;
+}
 
 static size_t row_stride(const struct raw *raw, const struct frame_layout *layout)
 {
@@ -82,12 +84,31 @@ static uint64_t count_frames(const struct raw *raw, const struct frame_layout *l
     return rows % layout->height == 0 ? rows / layout->height : 0;
 }
 
+/* A dtype leaves the channels open: one frame of 3 or 4 is likelier than that many frames. */
+static bool fit_named_format(struct raw *raw)
+{
+    static const unsigned channels[] = {4, 3, 1};
+    struct frame_layout layout = raw->layout;
+    for (size_t i = 0; i < sizeof channels / sizeof *channels && raw->named.id >= 0; i++) {
+        layout.format = format_of_id(raw, raw->named.id, channels[i]);
+        raw->frames = count_frames(raw, &layout);
+        if (raw->frames == 1 || (raw->frames > 0 && channels[i] == 1)) {
+            raw->layout = layout;
+            raw->is_as_named = true;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* With --stride several formats can fit; the widest leaves the least padding. */
 static bool fit_format(struct raw *raw)
 {
     struct frame_layout layout = raw->layout;
     if (layout.format)
         return (raw->frames = count_frames(raw, &layout)) > 0;
+    if (fit_named_format(raw))
+        return true;
     for (int id = 0; id < PIXEL_FORMAT_COUNT; id++) {
         layout.format = &pixel_formats[id];
         if (layout.format->assumed && count_frames(raw, &layout) == 1)
@@ -121,6 +142,11 @@ static int refuse_size(const struct raw *raw, const char *source)
                          "--stride is %zu bytes, but a row of %" PRIu64 " %s pixels takes %zu", stride,
                          layout.width, layout.format->name, row_bytes);
     double frame_bytes = (double)stride * (double)layout.height;
+    if (!raw->layout.format && (double)raw->size == 1.5 * frame_bytes)
+        return error_set(reading->err, ERR_BAD_REQUEST,
+                         "%zu bytes are as long as a %" PRIu64 "x%" PRIu64
+                         " frame of YUV 4:2:0, which is not read; convert it with ffmpeg, or check %s",
+                         raw->size, layout.width, layout.height, source);
     if (raw->layout.format)
         return error_set(reading->err, ERR_BAD_REQUEST,
                          "%zu bytes are not a whole number of %" PRIu64 "x%" PRIu64
@@ -138,8 +164,7 @@ static int refuse_size(const struct raw *raw, const char *source)
  */
 static bool fit_size_in_name(struct raw *raw)
 {
-    const char *name = raw->reading->name ? raw->reading->name : "";
-    const char *slash = strrchr(name, '/'), *start = slash ? slash + 1 : name;
+    const char *start = raw->name;
     for (const char *at = start; *at; at++) {
         uint64_t width, height;
         if ((at > start && isdigit((uint8_t)at[-1])) || !scan_size(at, &width, &height))
@@ -159,8 +184,12 @@ static int recognise(struct raw *raw)
         return error_set(reading->err, ERR_BAD_REQUEST, "--stride needs --size WxH");
     struct frame_layout layouts[MAX_RAW_CHOICES];
     int count;
-    if (raw_recognise(reading->data + reading->options->offset, raw->size, raw->layout.format, layouts,
-                      &count)) {
+    const struct pixel_format *format = raw->layout.format;
+    int id = raw->named.id - PIXEL_FORMAT_COUNT == DTYPE_F32 ? GRAYF32LE : raw->named.id;
+    const uint8_t *data = reading->data + reading->options->offset;
+    if ((!format && id >= 0 && id < PIXEL_FORMAT_COUNT &&
+         raw_recognise(data, raw->size, &pixel_formats[id], layouts, &count)) ||
+        raw_recognise(data, raw->size, format, layouts, &count)) {
         raw->layout = layouts[0];
         raw->frames = 1;
         return 0;
@@ -174,27 +203,52 @@ static int recognise(struct raw *raw)
         raw->size);
 }
 
+/* A name that says YUV may still hold one plane of it. */
+static int refuse_unread(const struct raw *raw, int code)
+{
+    struct text word = raw->named.word;
+    const struct frame_layout *layout = &raw->layout;
+    char size[48] = "WxH";
+    if (raw->named.id >= 0 || word.size == 0 || (code == 0 && layout->format == &pixel_formats[GRAY8]))
+        return code;
+    if (layout->width)
+        snprintf(size, sizeof size, "%" PRIu64 "x%" PRIu64, layout->width, layout->height);
+    raw->reading->out->choice_count = 0;
+    return bad_file(
+        raw->reading->err,
+        "the name says %.*s, and %s is not read; convert it with ffmpeg -f rawvideo -pixel_format %.*s "
+        "-video_size %s -i FILE out.png, or give --format if the name is wrong",
+        TEXT_ARG(word), raw_unread_kind(word), TEXT_ARG(word.size == 3 ? text_of("yuv420p") : word), size);
+}
+
 static int find_layout(struct raw *raw)
 {
     const struct pixel_format *given = raw->layout.format;
     const char *evidence = "its length", *flags = "--format";
+    int code = 0;
     if (raw->layout.width) {
-        if (!fit_format(raw))
-            return refuse_size(raw, "--size");
+        code = fit_format(raw) ? 0 : refuse_size(raw, "--size");
         if (given)
-            return 0;
+            return code;
+        evidence = raw->is_as_named ? "its name" : evidence;
     } else {
         bool named = fit_size_in_name(raw);
-        if (!named && raw->layout.width)
-            return refuse_size(raw, "the size in the name (--size overrides it)");
-        int code = named ? 0 : recognise(raw);
-        if (code)
-            return code;
-        evidence = named ? "its name" : "its content";
+        if (!named)
+            code = raw->layout.width ? refuse_size(raw, "the size in the name (--size overrides it)")
+                                     : recognise(raw);
+        evidence = !named ? "its content" : given || raw->is_as_named ? "its name" : "its name and length";
         flags = given ? "--size WxH" : "--size WxH or --format";
     }
-    note(&raw->reading->out->notes, "read as %" PRIu64 "x%" PRIu64 " %s, going by %s (%s overrides that)",
-         raw->layout.width, raw->layout.height, raw->layout.format->name, evidence, flags);
+    if (given ? code : (code = refuse_unread(raw, code)))
+        return code;
+    const struct pixel_format *format = raw->layout.format;
+    bool needs_channels = format == &raw->of_dtype && format->channels > 1;
+    note(&raw->reading->out->notes, "read as %" PRIu64 "x%" PRIu64 " %s%s, going by %s (%s overrides that)",
+         raw->layout.width, raw->layout.height, format->name,
+         !needs_channels         ? ""
+         : format->channels == 3 ? " RGB"
+                                 : " RGBA",
+         evidence, flags);
     return 0;
 }
 
@@ -247,17 +301,17 @@ int read_raw(struct reading *reading)
         return error_set(reading->err, ERR_BAD_REQUEST,
                          "--offset is %" PRIu64 ", but the file has only %zu bytes", options->offset,
                          reading->size);
-    struct raw raw = {reading, reading->size - options->offset, {NULL, options->width, options->height}, 0};
+    const char *path = reading->name ? reading->name : "", *slash = strrchr(path, '/');
+    struct raw raw = {.reading = reading,
+                      .size = reading->size - options->offset,
+                      .layout = {NULL, options->width, options->height},
+                      .name = slash ? slash + 1 : path};
+    raw.named = raw_format_in_name(raw.name);
     int id = options->raw_format ? text_find(text_of(options->raw_format), raw_format_names) : -1;
-    struct pixel_format one_channel = {.name = options->raw_format, .channels = 1};
-    if (id >= PIXEL_FORMAT_COUNT) {
-        one_channel.dtype = id - PIXEL_FORMAT_COUNT;
-        if (!options->width)
-            return read_flat(&raw, one_channel.dtype);
-        raw.layout.format = &one_channel;
-    } else if (id >= 0) {
-        raw.layout.format = &pixel_formats[id];
-    }
+    if (id >= PIXEL_FORMAT_COUNT && !options->width)
+        return read_flat(&raw, id - PIXEL_FORMAT_COUNT);
+    if (id >= 0)
+        raw.layout.format = format_of_id(&raw, id, 1);
     if (raw.size == 0)
         return bad_file(reading->err, "the file has no samples");
     int code = find_layout(&raw);

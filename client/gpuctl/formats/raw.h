@@ -41,3 +41,14 @@ struct frame_layout {
  * Either way `layouts` gets those that fit the length, the likeliest first. */
 bool raw_recognise(const uint8_t *data, size_t size, const struct pixel_format *format,
                    struct frame_layout layouts[MAX_RAW_CHOICES], int *count);
+
+struct named_format {
+    struct text word; /* empty if the name gives none */
+    int id;           /* into raw_format_names; -1 if there is none, or it is not read */
+};
+
+/* The last that the name gives. */
+struct named_format raw_format_in_name(const char *name);
+
+/* "YUV" or the like, if the word is a pixel format that is known but not read; else NULL. */
+const char *raw_unread_kind(struct text word);

@@ -1,74 +1,61 @@
-/* Telling a file's format, and the steps that every reader shares. */
+/* Unpacks a file, tells its format, and hands it to that format's reader. */
+#include "client/gpuctl/formats/foreign.h"
+#include "client/gpuctl/formats/packed.h"
 #include "client/gpuctl/formats/samples.h"
 
-#include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
+#include <strings.h>
 
 struct signature {
     size_t offset, size;
     const char *bytes;
     enum file_format format;
-    const char *refusal; /* for a format that is known but not read */
 };
 
 #define AT(offset, bytes) offset, sizeof bytes - 1, bytes
-#define CONVERT_IMAGE " image; convert it to PNG, JPEG, TIFF, WebP or PNM"
 
 static const struct signature signatures[] = {
-    {AT(0, "\x89PNG\r\n\x1a\n"), FORMAT_PNG, NULL},
-    {AT(0, "\xff\xd8\xff"), FORMAT_JPEG, NULL},
-    {AT(0, "II*\0"), FORMAT_TIFF, NULL},
-    {AT(0, "MM\0*"), FORMAT_TIFF, NULL},
-    {AT(0, "II+\0\x08\0"), FORMAT_TIFF, NULL},
-    {AT(0, "MM\0+\0\x08"), FORMAT_TIFF, NULL},
-    {AT(8, "WEBPVP8"), FORMAT_WEBP, NULL},
-    {AT(0, "\x93NUMPY"), FORMAT_NPY, NULL},
-    {AT(0, "GIF87a"), .refusal = "a GIF" CONVERT_IMAGE},
-    {AT(0, "GIF89a"), .refusal = "a GIF" CONVERT_IMAGE},
-    {AT(4, "ftyphei"), .refusal = "a HEIC" CONVERT_IMAGE},
-    {AT(4, "ftypmif1"), .refusal = "a HEIF" CONVERT_IMAGE},
-    {AT(4, "ftypavi"), .refusal = "an AVIF" CONVERT_IMAGE},
-    {AT(4, "JXL \r\n"), .refusal = "a JPEG XL" CONVERT_IMAGE},
-    {AT(4, "jP  \r\n"), .refusal = "a JPEG 2000" CONVERT_IMAGE},
-    {AT(0, "v/1\x01"), .refusal = "an OpenEXR image; convert it to TIFF or PFM"},
-    {AT(0, "%PDF-"), .refusal = "a PDF document; export its pages as PNG or TIFF"},
-    {AT(0, "PK\x03\x04"),
-     .refusal = "a zip archive (as .npz and .xlsx are); unpack it, or save it as .npy or CSV"},
-    {AT(0, "\x1f\x8b\x08"), .refusal = "compressed with gzip; pipe it through zcat"},
-    {AT(0, "\x89HDF\r\n"), .refusal = "an HDF5 file; save the array as .npy"},
+    {AT(0, "\x89PNG\r\n\x1a\n"), FORMAT_PNG},
+    {AT(0, "\xff\xd8\xff"), FORMAT_JPEG},
+    {AT(0, "II*\0"), FORMAT_TIFF},
+    {AT(0, "MM\0*"), FORMAT_TIFF},
+    {AT(0, "II+\0\x08\0"), FORMAT_TIFF},
+    {AT(0, "MM\0+\0\x08"), FORMAT_TIFF},
+    {AT(8, "WEBPVP8"), FORMAT_WEBP},
+    {AT(0, "\x93NUMPY"), FORMAT_NPY},
 };
 
-static const struct signature bitmap = {.refusal = "a BMP" CONVERT_IMAGE};
+static bool has_bytes(const struct reading *reading, size_t offset, size_t size, const char *bytes)
+{
+    return reading->size >= offset + size && memcmp(reading->data + offset, bytes, size) == 0;
+}
 
 static const struct signature *find_signature(const struct reading *reading)
 {
-    for (size_t i = 0; i < sizeof signatures / sizeof *signatures; i++) {
-        const struct signature *s = &signatures[i];
-        if (reading->size >= s->offset + s->size && memcmp(reading->data + s->offset, s->bytes, s->size) == 0)
-            return s;
-    }
-    if (reading->size >= 10 && memcmp(reading->data, "BM", 2) == 0 && load_be32(reading->data + 6) == 0 &&
-        __builtin_bswap32(load_be32(reading->data + 2)) == reading->size)
-        return &bitmap;
+    for (size_t i = 0; i < sizeof signatures / sizeof *signatures; i++)
+        if (has_bytes(reading, signatures[i].offset, signatures[i].size, signatures[i].bytes))
+            return &signatures[i];
     return NULL;
 }
 
-/* "P1" could also head a column of text, so the next word must fit too. */
-static bool starts_as_pnm(const uint8_t *data, size_t size)
-{
-    if (size < 4 || data[0] != 'P' || !data[1] || !strchr("1234567fF", data[1]))
-        return false;
-    size_t at = 2;
-    while (at < size && isspace(data[at]))
-        at++;
-    if (at == size || data[at] == '#')
-        return at < size;
-    return at > 2 && (data[1] == '7' ? isupper(data[at]) : isdigit(data[at]));
-}
-
-static bool format_from_name(const char *name, enum file_format *format)
+/* Without the dot; "" if there is none. */
+static const char *extension_of(const char *name)
 {
     const char *dot = name ? strrchr(name, '.') : NULL;
-    return dot && format_from_extension(dot + 1, format);
+    return dot ? dot + 1 : "";
+}
+
+static bool has_raw_options(const struct read_options *options)
+{
+    return options->width || options->raw_format || options->offset || options->stride;
+}
+
+static bool is_said_to_be_raw(const struct reading *reading)
+{
+    enum file_format named;
+    return format_from_extension(extension_of(reading->name), &named) ? named == FORMAT_RAW
+                                                                      : has_raw_options(reading->options);
 }
 
 static int (*const readers[FORMAT_COUNT])(struct reading *) = {
@@ -101,28 +88,68 @@ static int read_as_either(struct reading *reading, enum file_format format, int 
     return code;
 }
 
-static int read_any(struct reading *reading)
+/* Runs a reader on bytes that came out of the file. */
+static int read_unpacked(struct reading *reading, const struct unpacked *content,
+                         int (*read)(struct reading *))
 {
-    const struct read_options *options = reading->options;
-    enum file_format named = FORMAT_COUNT;
-    bool has_name = format_from_name(reading->name, &named);
-    bool raw_options = options->width || options->raw_format || options->offset || options->stride;
-    bool said_raw = has_name ? named == FORMAT_RAW : raw_options;
-    if (reading->size == 0 && !(said_raw && options->raw_format))
-        return bad_file(reading->err, "the file is empty");
+    const uint8_t *file = reading->data;
+    struct decoded *out = reading->out;
+    reading->data = content->data;
+    reading->size = content->size;
+    int code = read(reading);
+    out->origin.is_read_only = true;
+    if (code || !out->in_place)
+        return code;
+    if (!content->memory) {
+        out->offset += content->data - file;
+        return 0;
+    }
+    const void *samples = out->samples;
+    out->in_place = false;
+    if ((code = reading_allocate(reading, &out->type)) == 0)
+        memcpy(reading->canvas, samples, array_bytes(&out->type));
+    return code;
+}
 
-    const struct signature *signature = find_signature(reading);
+static int read_npz(struct reading *reading)
+{
+    struct unpacked content = {0};
+    int code = unpack_npz(reading, &content);
+    reading->out->origin = (struct origin){.format = FORMAT_NPY};
+    if (code == 0)
+        code = read_unpacked(reading, &content, read_npy);
+    free(content.memory);
+    return code;
+}
+
+/* For GIF and BMP, whose results are written as PNG. */
+static int read_picture(struct reading *reading, int (*read)(struct reading *))
+{
+    reading->out->origin = (struct origin){.format = FORMAT_PNG, .is_image = true, .is_read_only = true};
+    return read(reading);
+}
+
+/* For a file with no signature that is read. */
+static int read_by_name(struct reading *reading)
+{
+    const char *extension = extension_of(reading->name);
+    enum file_format named = FORMAT_COUNT;
+    bool has_name = format_from_extension(extension, &named), said_raw = is_said_to_be_raw(reading);
+    bool raw_options = has_raw_options(reading->options);
     /* A signature of a few bytes can also be the chance start of samples or text. */
-    enum file_format stated = said_raw ? FORMAT_RAW : format_is_text(named) ? FORMAT_TEXT : FORMAT_COUNT;
-    if (signature && !signature->refusal)
-        return read_as_either(reading, signature->format, ERR_IO,
-                              said_raw && signature->size <= 4 ? FORMAT_RAW : FORMAT_COUNT);
     if (starts_as_pnm(reading->data, reading->size))
-        return read_as_either(reading, FORMAT_PNM, ERR_IO, stated);
-    if (signature && !raw_options)
-        return bad_file(reading->err, "the file is %s", signature->refusal);
+        return read_as_either(reading, FORMAT_PNM, ERR_IO,
+                              said_raw                ? FORMAT_RAW
+                              : format_is_text(named) ? FORMAT_TEXT
+                                                      : FORMAT_COUNT);
 
     bool may_be_text = !(said_raw && raw_options) && looks_like_text(reading->data, reading->size);
+    const char *foreign = foreign_by_content(reading->data, reading->size);
+    if (!foreign && !may_be_text)
+        foreign = foreign_by_extension(extension);
+    if (foreign && !raw_options)
+        return bad_file(reading->err, "the file is %s", foreign);
+
     if (said_raw)
         return read_as_either(reading, FORMAT_RAW, ERR_BAD_REQUEST, may_be_text ? FORMAT_TEXT : FORMAT_COUNT);
     if (may_be_text) {
@@ -135,6 +162,102 @@ static int read_any(struct reading *reading)
     return bad_file(reading->err,
                     "the content is not %s, nor any other known format; for raw samples give --format",
                     format_name(named));
+}
+
+static int read_any(struct reading *reading)
+{
+    const struct read_options *options = reading->options;
+    bool said_raw = is_said_to_be_raw(reading);
+    if (reading->size == 0 && !(said_raw && options->raw_format))
+        return bad_file(reading->err, "the file is empty");
+    const struct signature *signature = find_signature(reading);
+    if (signature)
+        return read_as_either(reading, signature->format, ERR_IO,
+                              said_raw && signature->size <= 4 ? FORMAT_RAW : FORMAT_COUNT);
+    /* These flags ask for the bytes of the formats below, as they would for any that is not read. */
+    if (options->raw_format || options->offset)
+        return read_by_name(reading);
+    if (has_bytes(reading, AT(0, "GIF87a")) || has_bytes(reading, AT(0, "GIF89a")))
+        return read_picture(reading, read_gif);
+    if (starts_as_bmp(reading->data, reading->size))
+        return read_picture(reading, read_bmp);
+    return has_bytes(reading, AT(0, "PK\3\4")) ? read_npz(reading) : read_by_name(reading);
+}
+
+static int read_gzip(struct reading *reading)
+{
+    struct unpacked content = {0};
+    const char *outer = reading->name, *extension = extension_of(outer);
+    char inner[PATH_MAX];
+    bool named_gzip = strcasecmp(extension, "gz") == 0;
+    int code = unpack_gzip(reading, &content);
+    if (code == 0) {
+        if (named_gzip) {
+            snprintf(inner, sizeof inner, "%.*s", (int)(extension - 1 - outer), outer);
+            reading->name = inner;
+        }
+        code = read_unpacked(reading, &content, read_any);
+        reading->name = outer;
+    } else if (code == ERR_IO && !named_gzip && has_raw_options(reading->options)) {
+        code = read_any(reading); /* samples that start as gzip does */
+    }
+    free(content.memory);
+    return code;
+}
+
+static int turn_upright(struct reading *reading)
+{
+    const void *stored = reading->canvas;
+    struct image upright = image_upright(&reading->stored, reading->orientation);
+    struct array_type type = array_of_image(&upright);
+    int code = reading_allocate(reading, &type);
+    if (code == 0)
+        copy_upright(reading->canvas, stored, &reading->stored, reading->orientation);
+    metadata_turn(&reading->out->origin.metadata, reading->orientation);
+    return code;
+}
+
+static void complete_origin(struct origin *origin, const struct array_type *type)
+{
+    struct metadata *metadata = &origin->metadata;
+    struct image image = {0};
+    origin->dtype = type->dtype;
+    if (origin->full_scale == 0)
+        origin->full_scale = dtype_full_scale(type->dtype);
+    if (!origin->is_image)
+        return;
+    origin->has_alpha = image_of_array(type, &image) && image_has_alpha(&image) && !metadata->has_bands;
+    metadata->pages = image.pages;
+    metadata->height = image.height;
+    metadata->width = image.width;
+    metadata->channels = image.channels;
+}
+
+static void note_ignored_options(const struct reading *reading)
+{
+    const struct read_options *options = reading->options;
+    const struct origin *origin = &reading->out->origin;
+    struct notes *notes = &reading->out->notes;
+    if (origin->format != FORMAT_RAW && has_raw_options(options))
+        note(notes, "%s ignored, as the file is not raw%s",
+             options->width        ? "--size"
+             : options->raw_format ? "--format"
+             : options->offset     ? "--offset"
+                                   : "--stride",
+             !origin->is_image     ? ""
+             : options->width      ? " (resize changes a picture's size)"
+             : options->raw_format ? " (--to names the result's format)"
+                                   : "");
+    if (!format_is_text(origin->format) && (options->columns || options->header))
+        note(notes, "%s ignored, as the file is not text",
+             options->columns                    ? "--column"
+             : options->header == HEADER_PRESENT ? "--header"
+                                                 : "--no-header");
+    if (options->array && !(origin->format == FORMAT_NPY && origin->is_read_only))
+        note(notes, "--array ignored, as the file is not .npz");
+    /* Class numbers are also kept as greys. */
+    if (options->palette_indices && !reading->has_palette && origin->metadata.channels != 1)
+        note(notes, "--palette ignored, as the file has no palette");
 }
 
 int format_read(const struct file_bytes *file, const struct read_options *options,
@@ -150,98 +273,23 @@ int format_read(const struct file_bytes *file, const struct read_options *option
                               .err = err};
     int code = format_check_options(options, err);
     if (code == 0)
-        code = read_any(&reading);
+        code = has_bytes(&reading, AT(0, "\x1f\x8b\x08")) ? read_gzip(&reading) : read_any(&reading);
     if (reading.orientation > 1) {
         void *stored = reading.canvas;
-        struct image upright = image_upright(&reading.stored, reading.orientation);
-        struct array_type type = array_of_image(&upright);
-        if (code == 0)
-            code = reading_allocate(&reading, &type);
-        if (code == 0)
-            copy_upright(reading.canvas, stored, &reading.stored, reading.orientation);
+        code = code ? code : turn_upright(&reading);
         free(stored);
     }
-    struct image image;
-    out->origin.has_alpha =
-        out->origin.is_image && image_of_array(&out->type, &image) && image_has_alpha(&image);
-    out->origin.dtype = out->type.dtype;
-    if (out->origin.full_scale == 0)
-        out->origin.full_scale = dtype_full_scale(out->type.dtype);
-    return code;
+    if (code)
+        return code;
+    complete_origin(&out->origin, &out->type);
+    if (reading.has_palette && options->palette_indices)
+        out->origin.metadata.kinds |= METADATA_PALETTE;
+    if (!options->are_shared)
+        note_ignored_options(&reading);
+    return 0;
 }
 
 void decoded_release(struct decoded *decoded)
 {
-    free(decoded->origin.profile);
-    decoded->origin.profile = NULL;
-    decoded->origin.profile_size = 0;
-}
-
-int reading_allocate(struct reading *reading, const struct array_type *type)
-{
-    int code = array_check(type, reading->err);
-    if (code)
-        return code;
-    size_t bytes = array_bytes(type);
-    reading->canvas =
-        reading->allocator->allocate(reading->allocator->context, bytes ? bytes : 1, reading->err);
-    if (!reading->canvas)
-        return reading->err->code ? (int)reading->err->code : ERR_NO_MEMORY;
-    reading->out->type = *type;
-    reading->out->samples = reading->canvas;
-    return 0;
-}
-
-int reading_allocate_image(struct reading *reading, const struct image *image, int orientation)
-{
-    struct array_type type = array_of_image(image);
-    if (orientation <= 1)
-        return reading_allocate(reading, &type);
-    reading->stored = *image;
-    reading->orientation = orientation;
-    reading->canvas = allocate_bulk(image_page_bytes(image));
-    return reading->canvas ? 0 : out_of_memory(reading->err);
-}
-
-void reading_in_place(struct reading *reading, const struct array_type *type, size_t offset)
-{
-    reading->out->type = *type;
-    reading->out->samples = reading->size ? reading->data + offset : reading->data;
-    reading->out->in_place = true;
-    reading->out->offset = offset;
-}
-
-int reading_check_pixels(struct reading *reading, const struct image *image)
-{
-    uint64_t limit = reading->options->max_pixels ? reading->options->max_pixels : DEFAULT_MAX_PIXELS;
-    /* Every four channels count as a pixel. */
-    uint64_t layers = image->pages * ((image->channels + 3) / 4);
-    double pixels = (double)image->width * (double)image->height * (double)layers;
-    if (pixels > (double)limit)
-        return error_set(reading->err, ERR_TOO_LARGE,
-                         "the %" PRIu64 "x%" PRIu64 " image has %.0f pixels%s, over the limit of %" PRIu64
-                         "; --max-pixels raises it",
-                         image->width, image->height, pixels, layers > 1 ? " in all" : "", limit);
-    struct array_type type = array_of_image(image);
-    return array_check(&type, reading->err);
-}
-
-int too_few_bytes(struct error *err, enum file_format format, size_t bytes, const struct image *image)
-{
-    return bad_file(err, "the %s file is truncated: %zu bytes cannot hold %" PRIu64 "x%" PRIu64 " pixels",
-                    format_name(format), bytes, image->width, image->height);
-}
-
-int reading_keep_profile(struct reading *reading, const void *profile, size_t size)
-{
-    struct origin *origin = &reading->out->origin;
-    if (size == 0)
-        return 0;
-    uint8_t *longer = realloc(origin->profile, origin->profile_size + size);
-    if (!longer)
-        return out_of_memory(reading->err);
-    memcpy(longer + origin->profile_size, profile, size);
-    origin->profile = longer;
-    origin->profile_size += size;
-    return 0;
+    metadata_release(&decoded->origin.metadata);
 }

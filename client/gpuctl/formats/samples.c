@@ -1,5 +1,7 @@
 #include "client/gpuctl/formats/samples.h"
 
+#include "protocol/half.h"
+
 #include <math.h>
 #include <sys/mman.h>
 
@@ -128,15 +130,6 @@ void copy_upright(void *to, const void *from, const struct image *stored, int or
                  upright.height, upright.width, image_pixel_bytes(stored));
 }
 
-float float_from_half(uint16_t half)
-{
-    unsigned exponent = half >> 10 & 31, fraction = half & 1023;
-    float magnitude = exponent == 31  ? (fraction ? NAN : INFINITY)
-                      : exponent == 0 ? fraction * 0x1p-24F
-                                      : (fraction + 1024) * 0x1p-25F * (float)(1U << exponent);
-    return half >> 15 ? -magnitude : magnitude;
-}
-
 double sample_value(const void *samples, size_t index, enum dtype dtype)
 {
 #define LOAD(id, name, type)                                                                                 \
@@ -147,9 +140,19 @@ double sample_value(const void *samples, size_t index, enum dtype dtype)
     }
     switch (dtype) {
         FOR_EACH_DTYPE(LOAD)
-    default:
-        return 0;
+    default: {
+        uint16_t half;
+        memcpy(&half, (const char *)samples + index * sizeof half, sizeof half);
+        return dtype == DTYPE_F16 ? f32_of_f16(half) : f32_of_bf16(half);
     }
+    }
+}
+
+/* From the back, so that no half is overwritten before it is read. */
+void widen_halves(float *to, const void *from, size_t count, enum dtype dtype)
+{
+    while (count-- > 0)
+        to[count] = (float)sample_value(from, count, dtype);
 }
 
 double dtype_full_scale(enum dtype dtype)

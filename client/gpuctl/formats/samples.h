@@ -23,9 +23,10 @@ struct image image_upright(const struct image *stored, int orientation);
 /* Copies one page, turning it upright. */
 void copy_upright(void *to, const void *from, const struct image *stored, int orientation);
 
-float float_from_half(uint16_t half);
-
 double sample_value(const void *samples, size_t index, enum dtype dtype);
+
+/* `to` may be `from`. */
+void widen_halves(float *to, const void *from, size_t count, enum dtype dtype);
 
 /* Of u8 or u16 samples. */
 unsigned greatest_sample(const void *samples, size_t count, enum dtype dtype);
@@ -49,4 +50,14 @@ static inline uint32_t load_be16(const uint8_t *bytes)
 static inline uint32_t load_be32(const uint8_t *bytes)
 {
     return load_be16(bytes) << 16 | load_be16(bytes + 2);
+}
+
+static inline uint32_t load_le16(const uint8_t *bytes)
+{
+    return (uint32_t)bytes[1] << 8 | bytes[0];
+}
+
+static inline uint32_t load_le32(const uint8_t *bytes)
+{
+    return load_le16(bytes + 2) << 16 | load_le16(bytes);
 }

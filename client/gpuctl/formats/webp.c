@@ -1,12 +1,13 @@
 /* WebP, through libwebp. */
-#include "client/gpuctl/formats/codec.h"
 #include "client/gpuctl/formats/exif.h"
+#include "client/gpuctl/formats/samples.h"
 
 #include <webp/decode.h>
 #include <webp/encode.h>
 #include <webp/mux.h>
 
 enum { BITSTREAM_LOSSLESS = 2, LOSSLESS_QUALITY = 100 };
+enum { RIFF_HEADER_SIZE = 12, CHUNK_HEADER_SIZE = 8, FRAME_HEADER_SIZE = 16 };
 
 static int corrupt(struct reading *reading)
 {
@@ -29,52 +30,67 @@ static int decode(struct reading *reading, const struct image *image, WebPData b
     return decoded ? 0 : corrupt(reading);
 }
 
-static int decode_first_frame(struct reading *reading, const struct image *image, const WebPMux *container)
+/* What a walk over the chunks finds. libwebpmux would do it in time that grows with the frames' square. */
+struct chunks {
+    WebPData first_frame, profile;
+    int orientation;
+};
+
+static void walk_chunks(struct reading *reading, size_t end, struct chunks *chunks)
 {
-    WebPMuxFrameInfo frame;
-    if (WebPMuxGetFrame(container, 1, &frame) != WEBP_MUX_OK)
+    struct metadata *metadata = &reading->out->origin.metadata;
+    for (size_t at = RIFF_HEADER_SIZE; at + CHUNK_HEADER_SIZE <= end;) {
+        const uint8_t *name = reading->data + at;
+        WebPData chunk = {name + CHUNK_HEADER_SIZE, load_le32(name + 4)};
+        if (chunk.size > end - at - CHUNK_HEADER_SIZE) {
+            note(&reading->out->notes, "damaged WebP metadata ignored");
+            return;
+        }
+        if (memcmp(name, "ANMF", 4) == 0 && !chunks->first_frame.bytes)
+            chunks->first_frame = chunk;
+        if (memcmp(name, "ICCP", 4) == 0 && !chunks->profile.bytes)
+            chunks->profile = chunk;
+        if (memcmp(name, "EXIF", 4) == 0 && !chunks->orientation)
+            chunks->orientation = exif_read(metadata, chunk.bytes, chunk.size);
+        if (memcmp(name, "XMP ", 4) == 0)
+            metadata->kinds |= METADATA_XMP;
+        at += CHUNK_HEADER_SIZE + chunk.size + chunk.size % 2;
+    }
+}
+
+/* A frame starts with half its left and top, in three bytes each. */
+static int decode_first_frame(struct reading *reading, const struct image *image, WebPData frame)
+{
+    if (frame.size < FRAME_HEADER_SIZE)
         return corrupt(reading);
     memset(reading->canvas, 0, image_page_bytes(image));
-    int code = decode(reading, image, frame.bitstream, frame.x_offset, frame.y_offset);
-    WebPDataClear(&frame.bitstream);
-    note(&reading->out->notes, "only the first frame of the animation read");
-    return code;
+    note(&reading->out->notes, ANIMATION_NOTE);
+    return decode(reading, image, (WebPData){frame.bytes + FRAME_HEADER_SIZE, frame.size - FRAME_HEADER_SIZE},
+                  2 * (load_le32(frame.bytes) & 0xffffff), 2 * (load_le32(frame.bytes + 3) & 0xffffff));
 }
 
 int read_webp(struct reading *reading)
 {
-    WebPData file = {reading->data, reading->size}, exif = {0}, profile = {0};
+    WebPData file = {reading->data, reading->size};
     WebPBitstreamFeatures features;
-    uint32_t riff_size;
-    memcpy(&riff_size, file.bytes + 4, sizeof riff_size);
-    if (riff_size > file.size - 8 || WebPGetFeatures(file.bytes, file.size, &features) != VP8_STATUS_OK)
+    size_t end = (size_t)CHUNK_HEADER_SIZE + load_le32(file.bytes + 4);
+    if (end > file.size || WebPGetFeatures(file.bytes, file.size, &features) != VP8_STATUS_OK)
         return corrupt(reading);
     struct image image = {DTYPE_U8, 1, features.height, features.width, features.has_alpha ? 4 : 3};
+    struct chunks chunks = {0};
+    walk_chunks(reading, end, &chunks);
     int code = reading_check_pixels(reading, &image);
-    if (code)
+    if (code || (code = reading_keep_profile(reading, chunks.profile.bytes, chunks.profile.size)) ||
+        (code = reading_allocate_image(reading, &image, chunks.orientation)))
         return code;
-
-    /* The container's reader is stricter than the decoder, which can do without it. */
-    WebPMux *container = WebPMuxCreate(&file, 0);
-    if (container) {
-        WebPMuxGetChunk(container, "EXIF", &exif);
-        WebPMuxGetChunk(container, "ICCP", &profile);
-    } else {
-        note(&reading->out->notes, "damaged WebP metadata ignored");
-    }
-    code = reading_keep_profile(reading, profile.bytes, profile.size);
-    if (code == 0)
-        code = reading_allocate_image(reading, &image, exif_orientation(exif.bytes, exif.size));
-    if (code == 0)
-        code = features.has_animation ? decode_first_frame(reading, &image, container)
-                                      : decode(reading, &image, file, 0, 0);
-    WebPMuxDelete(container);
-    return code;
+    return features.has_animation ? decode_first_frame(reading, &image, chunks.first_frame)
+                                  : decode(reading, &image, file, 0, 0);
 }
 
 static int write_with_profile(struct writing *writing, const WebPData *bitstream)
 {
-    WebPData profile = {writing->profile, writing->profile_size}, file = {0};
+    WebPData profile = {writing->metadata.profile.data, writing->metadata.profile.size}, file = {0};
+    writing->carried |= METADATA_PROFILE;
     WebPMux *container = WebPMuxCreate(bitstream, 0);
     bool assembled = container && WebPMuxSetChunk(container, "ICCP", &profile, 0) == WEBP_MUX_OK &&
                      WebPMuxAssemble(container, &file) == WEBP_MUX_OK;
@@ -114,7 +130,7 @@ int write_webp(struct writing *writing)
         code = error_set(writing->err, ERR_INTERNAL,
                          "cannot encode the WebP (libwebp's error %d); try a lower --quality, or PNG",
                          picture.error_code);
-    else if (writing->profile)
+    else if (writing->metadata.profile.data)
         code = write_with_profile(writing, &(WebPData){memory.mem, memory.size});
     else
         code = write_bytes(writing, memory.mem, memory.size);

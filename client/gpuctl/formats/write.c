@@ -1,10 +1,8 @@
-/* What each format can take, and the steps that every writer shares. */
+/* What each format can take, and which writer makes it. */
 #include "client/gpuctl/formats/convert.h"
 #include "client/gpuctl/formats/samples.h"
 
 #include <errno.h>
-#include <poll.h>
-#include <unistd.h>
 
 static const struct origin no_origin;
 
@@ -57,56 +55,18 @@ bool format_plain_header(const struct write_options *options, const struct array
     if (format == FORMAT_RAW)
         return raw_is_plain(origin, type);
     if (format == FORMAT_NPY) {
-        npy_header(type, header);
-        return true;
+        if (type->dtype != DTYPE_BF16)
+            npy_header(type, header);
+        return header->size > 0;
     }
     struct image image;
     bool has_maxval = origin->dtype == DTYPE_U8 && origin->full_scale > 0 && origin->full_scale != UINT8_MAX;
-    if (format < FORMAT_PNM || type->dtype != DTYPE_U8 || has_maxval || origin->profile ||
-        origin->premultiplied || !format_holds(format, type) || !image_of_array(type, &image))
+    if (format < FORMAT_PNM || type->dtype != DTYPE_U8 || has_maxval || origin->metadata.kinds ||
+        origin->metadata.has_bands || origin->premultiplied || !format_holds(format, type) ||
+        !image_of_array(type, &image))
         return false;
     pnm_header(format, &image, UINT8_MAX, header);
     return true;
-}
-
-int write_bytes(struct writing *writing, const void *bytes, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t count = write(writing->fd, (const char *)bytes + done, size - done);
-        if (count >= 0) {
-            done += count;
-        } else if (errno == EAGAIN) {
-            poll(&(struct pollfd){.fd = writing->fd, .events = POLLOUT}, 1, -1);
-        } else if (errno != EINTR) {
-            writing->write_errno = errno;
-            return error_set(writing->err, ERR_IO, "cannot write: %m");
-        }
-    }
-    return 0;
-}
-
-int write_reordered(struct writing *writing, size_t count, enum dtype dtype, bool big_endian,
-                    size_t bgr_channels)
-{
-    enum { PIECE_BYTES = 96 << 10 }; /* whole pixels of any size */
-    size_t sample_size = dtype_size(dtype), piece = PIECE_BYTES / sample_size;
-    if ((!big_endian || sample_size == 1) && !bgr_channels)
-        return write_bytes(writing, writing->samples, count * sample_size);
-    char *buffer = malloc(PIECE_BYTES);
-    int code = buffer ? 0 : out_of_memory(writing->err);
-    for (size_t done = 0; done < count && code == 0; done += piece) {
-        const char *from = (const char *)writing->samples + done * sample_size;
-        size_t samples = count - done < piece ? count - done : piece;
-        if (big_endian)
-            swap_bytes(buffer, from, samples, sample_size);
-        else
-            memcpy(buffer, from, samples * sample_size);
-        if (bgr_channels)
-            swap_red_blue(buffer, samples / bgr_channels, bgr_channels, sample_size);
-        code = write_bytes(writing, buffer, samples * sample_size);
-    }
-    free(buffer);
-    return code;
 }
 
 static int write_any(struct writing *writing)
@@ -133,6 +93,35 @@ static int write_any(struct writing *writing)
     }
 }
 
+/* No format but raw and text has bf16. */
+static int widen_bf16(struct writing *writing, struct array_type *type, float **widened)
+{
+    size_t count = array_count(writing->type);
+    if (!(*widened = allocate_bulk(count * sizeof(float) + 1)))
+        return out_of_memory(writing->err);
+    widen_halves(*widened, writing->samples, count, DTYPE_BF16);
+    note(writing->notes, "bf16 samples widened to f32, as %s has no bf16",
+         format_name(writing->options->format));
+    *type = *writing->type;
+    type->dtype = DTYPE_F32;
+    writing->type = type;
+    writing->samples = *widened;
+    return 0;
+}
+
+static void note_dropped_metadata(const struct writing *writing)
+{
+    const unsigned of_geometry = METADATA_RESOLUTION | METADATA_CALIBRATION | METADATA_GEOREFERENCING;
+    unsigned dropped = writing->origin->metadata.kinds & ~writing->carried;
+    unsigned outdated = writing->has_same_geometry ? 0 : dropped & of_geometry;
+    char list[METADATA_LIST_SIZE];
+    if (outdated)
+        note(writing->notes, "%s dropped, as the picture's geometry has changed",
+             metadata_list(list, outdated));
+    if (dropped & ~outdated)
+        note(writing->notes, "%s dropped", metadata_list(list, dropped & ~outdated));
+}
+
 int format_write(int fd, const struct write_options *options, const struct array_type *type,
                  const void *samples, struct notes *notes, struct error *err)
 {
@@ -144,12 +133,20 @@ int format_write(int fd, const struct write_options *options, const struct array
                               .notes = notes,
                               .err = err};
     void *converted = NULL;
+    float *widened = NULL;
+    struct array_type wide_type;
     int code = format_accepts(options->format, type, err);
+    if (code == 0 && type->dtype == DTYPE_BF16 &&
+        (options->format == FORMAT_NPY || options->format == FORMAT_TIFF))
+        code = widen_bf16(&writing, &wide_type, &widened);
     if (code == 0 && format_is_image(options->format))
         code = convert_for_format(&writing, &converted);
     if (code == 0)
         code = write_any(&writing);
+    if (code == 0 && format_is_image(options->format))
+        note_dropped_metadata(&writing);
     free(converted);
+    free(widened);
     errno = writing.write_errno;
     return code;
 }

@@ -12,6 +12,25 @@ static unsigned unit_at(const uint8_t *data, size_t index, enum encoding encodin
     return data[2 * index + (encoding == UTF16_LE)] << 8 | data[2 * index + (encoding == UTF16_BE)];
 }
 
+static bool is_control(unsigned unit)
+{
+    return unit < ' ' && !isspace((int)unit) && unit != '\x1b' && unit != '\x1a';
+}
+
+/* Whether a line end comes before any control character, and none follows it for as long as the probe. */
+static bool has_long_first_line(const uint8_t *data, size_t units, enum encoding encoding)
+{
+    size_t stop = SIZE_MAX;
+    for (size_t i = 0; i < units && i < stop; i++) {
+        unsigned unit = unit_at(data, i, encoding);
+        if (is_control(unit))
+            return false;
+        if (stop == SIZE_MAX && (unit == '\n' || unit == '\r'))
+            stop = i + PROBE_UNITS;
+    }
+    return stop != SIZE_MAX;
+}
+
 /* Text has hardly any control characters. A table has line ends or is one line of digits, which a light
  * picture's bytes are not. */
 static bool reads_as(const uint8_t *data, size_t size, enum encoding encoding)
@@ -20,7 +39,7 @@ static bool reads_as(const uint8_t *data, size_t size, enum encoding encoding)
     size_t probed = units < PROBE_UNITS ? units : PROBE_UNITS;
     for (size_t i = 0; i < probed; i++) {
         unsigned unit = unit_at(data, i, encoding);
-        controls += unit < ' ' && !isspace((int)unit) && unit != '\x1b' && unit != '\x1a';
+        controls += is_control(unit);
         ascii += unit < 0x80;
         line_ends += unit == '\n' || unit == '\r';
         digits += unit >= '0' && unit <= '9';
@@ -35,7 +54,8 @@ static bool reads_as(const uint8_t *data, size_t size, enum encoding encoding)
     for (size_t i = 0; i < probed; i++)
         has_separator |=
             unit_at(data, i, encoding) < 0x80 && strchr(",;\t |", (int)unit_at(data, i, encoding));
-    return has_separator && digits > probed / 16 && ascii > probed - probed / 16;
+    return has_separator && ((digits > probed / 16 && ascii > probed - probed / 16) ||
+                             has_long_first_line(data, units, encoding));
 }
 
 static bool find_encoding(const uint8_t *data, size_t size, enum encoding *encoding)
@@ -90,22 +110,20 @@ int text_decode(const struct reading *reading, struct text *text, char **convert
     return 0;
 }
 
-static bool match(struct text name, struct text wanted, bool latin1)
+int compare_names(struct text name, struct text wanted, enum name_form form)
 {
     size_t matched = 0;
     for (size_t i = 0; i < name.size; i++) {
         char bytes[4] = {name.data[i]};
-        size_t size = latin1 ? (size_t)(put_utf8(bytes, (uint8_t)name.data[i]) - bytes) : 1;
-        for (size_t k = 0; k < size; k++)
-            if (matched == wanted.size ||
-                tolower((uint8_t)bytes[k]) != tolower((uint8_t)wanted.data[matched++]))
-                return false;
-        i += name.data[i] == '"' && i + 1 < name.size && name.data[i + 1] == '"';
+        size_t size = form == LATIN1_CELL ? (size_t)(put_utf8(bytes, (uint8_t)name.data[i]) - bytes) : 1;
+        for (size_t k = 0; k < size; k++) {
+            int order = matched == wanted.size
+                            ? 1
+                            : tolower((uint8_t)bytes[k]) - tolower((uint8_t)wanted.data[matched++]);
+            if (order)
+                return order;
+        }
+        i += form != AS_TYPED && name.data[i] == '"' && i + 1 < name.size && name.data[i + 1] == '"';
     }
-    return matched == wanted.size;
-}
-
-bool names_match(struct text name, struct text wanted)
-{
-    return match(name, wanted, false) || match(name, wanted, true);
+    return matched == wanted.size ? 0 : -1;
 }

@@ -5,6 +5,8 @@
 /* The file's text without a byte-order mark. UTF-16 becomes UTF-8 in `*converted`, for the caller to free. */
 int text_decode(const struct reading *reading, struct text *text, char **converted);
 
-/* Whether a column's name is the one asked for in UTF-8, whatever the case of its ASCII letters. The name may
- * still have its quotes doubled, and may be in Latin-1. */
-bool names_match(struct text name, struct text wanted);
+/* A cell may still have its quotes doubled. */
+enum name_form { AS_TYPED, UTF8_CELL, LATIN1_CELL };
+
+/* Orders a name and one asked for in UTF-8, as strcmp does, whatever the case of their ASCII letters. */
+int compare_names(struct text name, struct text wanted, enum name_form form);

@@ -74,16 +74,24 @@ struct heading {
     bool is_named;          /* --column names a cell of the header, which settles it */
     bool is_complete;       /* the header names every numeric column */
     bool is_adjacent;       /* the header is the line before this one */
+    bool is_weak;           /* the header is a comment, or has one name and room for more, as a title has */
 };
+
+static bool comment_may_be_row(const struct table *table, const struct heading *heading,
+                               const struct records *records)
+{
+    return table_comment_fits(table, records) && (heading->header || table_comment_is_label(table, records));
+}
 
 static void consider_line(struct survey *survey, struct heading *heading, struct tally tally)
 {
     const struct records *records = &survey->records;
     bool was_adjacent = heading->is_adjacent, is_comment = records->kind == RECORD_COMMENT;
-    bool is_named = tally.is_full && column_option_names(survey->column_option, records);
+    bool is_wanted = tally.is_full && survey->header != HEADER_ABSENT;
+    bool is_named = is_wanted && request_names(&survey->request, records, false);
     bool like_row = looks_like_row(records);
     bool is_contested = was_adjacent && heading->is_complete && !is_named;
-    bool may_be_header = tally.is_full && tally.kinds[CELL_OTHER] > 0 && !like_row &&
+    bool may_be_header = is_wanted && tally.kinds[CELL_OTHER] > 0 && !like_row &&
                          (!is_comment || (records->count == survey->table->width && !heading->header));
     heading->is_adjacent = false;
     if (records->kind == RECORD_BLANK) {
@@ -98,13 +106,18 @@ static void consider_line(struct survey *survey, struct heading *heading, struct
                                     .overridden = is_contested ? heading->header : NULL,
                                     .is_named = is_named,
                                     .is_complete = tally.kinds[CELL_MISSING] == 0 && !is_comment,
-                                    .is_adjacent = true};
-    } else if (!is_comment && !heading->first_row && (tally.is_full || like_row)) {
+                                    .is_adjacent = true,
+                                    .is_weak = !is_named && (is_comment || (tally.kinds[CELL_OTHER] == 1 &&
+                                                                            tally.kinds[CELL_MISSING] > 0 &&
+                                                                            records->cells[0].size > 0))};
+    } else if (!heading->first_row && (is_comment ? comment_may_be_row(survey->table, heading, records)
+                                                  : tally.is_full || like_row)) {
         heading->first_row = records->start;
     }
 }
 
-static int take_names(struct survey *survey, const char *header)
+/* The names start at the column `skipped`. */
+static int take_names(struct survey *survey, const char *header, size_t skipped)
 {
     struct table *table = survey->table;
     struct records *records = survey_rewind(survey, header);
@@ -118,9 +131,54 @@ static int take_names(struct survey *survey, const char *header)
         table->width = records->count;
     }
     for (size_t i = 0; i < records->count; i++)
-        table->columns[i].name = records->cells[i];
+        table->columns[skipped + i].name = records->cells[i];
     table->has_header = true;
     return 0;
+}
+
+/* R, and pandas if asked, give the column of row names no cell in the header. `line` is the last above the
+ * first row, and one cell short. */
+static bool names_all_but_first(struct survey *survey, const struct heading *heading, const char *line)
+{
+    struct table *table = survey->table;
+    struct records *records = survey_rewind(survey, heading->first_row);
+    if (!records_next(records) || records->count != table->width ||
+        (heading->header && heading->header != line && !heading->is_weak))
+        return false;
+    struct text name = records->cells[0];
+    bool is_quoted = *line == '"' && *records->start == '"',
+         counts = text_is(name, "1") || text_is(name, "0");
+    bool is_so = heading->header == line
+                     ? is_quoted && counts && records->cells[table->width - 1].size > 0
+                     : is_quoted || (!table->is_one_row &&
+                                     (!table->columns[0].numeric || (counts && table->width > 2)));
+    if (is_so && is_quoted && table->least_width > 1)
+        table->columns[0].numeric = false;
+    return is_so;
+}
+
+/* Takes the first row for the header, if --header or its look says so. */
+static void settle_first_row(struct survey *survey, struct heading *heading)
+{
+    const struct table *table = survey->table;
+    enum header_likeness likeness = survey->header == HEADER_PRESENT ? LIKE_A_HEADER
+                                    : heading->header                ? LIKE_A_ROW
+                                                      : survey_first_row(survey, heading->first_row);
+    struct records *records = survey_rewind(survey, heading->first_row);
+    while (records_next_cells(records) && records->count < table->least_width)
+        continue;
+    size_t line = table_line(table, records->start);
+    if (likeness == MAY_BE_A_HEADER)
+        note(survey->notes,
+             "line %zu read as a row, though it may be the header; --header or --no-header settles that",
+             line);
+    if (likeness != LIKE_A_HEADER)
+        return;
+    if (survey->header != HEADER_PRESENT)
+        note(survey->notes, "the years in line %zu taken as the header; --header or --no-header settles that",
+             line);
+    heading->header = records->start;
+    heading->first_row = records->next;
 }
 
 int survey_header(struct survey *survey)
@@ -128,20 +186,30 @@ int survey_header(struct survey *survey)
     struct table *table = survey->table;
     struct heading heading = {0};
     struct records *records = survey_rewind(survey, survey->start);
+    bool may_have_header = survey->header != HEADER_ABSENT;
+    const char *short_line = NULL;
     while (records_next(records)) {
         struct tally tally = tally_record(table, records);
         bool is_good_row = records->kind == RECORD_CELLS && records->count >= table->least_width &&
                            tally.kinds[CELL_NUMBER] > 0 && tally.kinds[CELL_OTHER] == 0;
         /* Names can be numbers, as years are. */
-        if (is_good_row && (heading.is_named || !column_option_names(survey->column_option, records))) {
+        if (is_good_row &&
+            (heading.is_named || !may_have_header || !request_names(&survey->request, records, true))) {
             heading.first_row = heading.first_row ? heading.first_row : records->start;
             break;
         }
         consider_line(survey, &heading, tally);
+        if (!heading.first_row && records->kind == RECORD_CELLS)
+            short_line = may_have_header && records->count + 1 == table->width ? records->start : NULL;
     }
+    size_t skipped = heading.first_row && short_line && names_all_but_first(survey, &heading, short_line);
+    if (skipped)
+        heading.header = short_line;
+    else if (heading.first_row && may_have_header && (!heading.header || heading.is_weak))
+        settle_first_row(survey, &heading);
     table->first_row = heading.first_row ? heading.first_row : table->end;
     if (heading.overridden)
         note(survey->notes, "line %zu taken as a title and line %zu as the header",
              table_line(table, heading.overridden), table_line(table, heading.header));
-    return heading.header ? take_names(survey, heading.header) : 0;
+    return heading.header ? take_names(survey, heading.header, skipped) : 0;
 }

@@ -4,6 +4,7 @@
 #include "client/gpuctl/formats/text/decimal.h"
 #include "client/gpuctl/formats/text/encoding.h"
 #include "client/gpuctl/formats/text/rows.h"
+#include "client/gpuctl/formats/text/survey.h"
 
 #include <pthread.h>
 
@@ -103,6 +104,8 @@ static bool join(struct reader *reader)
         all.mark_is_certain |= before.mark_is_certain;
         all.ambiguous = before.ambiguous.data ? before.ambiguous : all.ambiguous;
         all.rounded = before.rounded.data ? before.rounded : all.rounded;
+        all.hashed_row = before.hashed_row ? before.hashed_row : all.hashed_row;
+        all.hashed_comment = before.hashed_comment ? before.hashed_comment : all.hashed_comment;
     }
     reader->found = all;
     return true;
@@ -147,7 +150,10 @@ static const char *bad_cell_advice(const struct reader *reader)
     if (needs_other_mark(reader))
         return reader->mark == '.' ? "has a decimal comma, but earlier cells have a decimal point"
                                    : "has a decimal point, but earlier cells have a decimal comma";
-    if (found->rows == 1 && !reader->reading->options->columns && !cell_has_digit(found->bad_cell))
+    if (found->rows == 1 && !reader->table->has_header && reader->reading->options->header == HEADER_FOUND)
+        return "is not a plain number; if that line is the header, give --header";
+    if (found->rows == 1 && reader->table->has_header && !reader->reading->options->columns &&
+        !cell_has_digit(found->bad_cell))
         return "is not a plain number; if that line is the header, give the column's name with --column";
     return "is not a plain number; a missing value is an empty cell or NA";
 }
@@ -195,7 +201,7 @@ static int settle_ambiguity(struct reader *reader)
     return 0;
 }
 
-int table_read(const struct table *table, struct reading *reading)
+static int table_read(const struct table *table, struct reading *reading)
 {
     struct reader reader = {.table = table, .reading = reading};
     int code = divide(&reader);
@@ -215,6 +221,15 @@ int table_read(const struct table *table, struct reading *reading)
     if (reader.found.rounded.data)
         note(&reading->out->notes, "read as f64, which rounds integers such as %s (line %zu)",
              quoted(cell, reader.found.rounded), table_line(table, reader.found.rounded.data));
+    if (reader.found.hashed_row)
+        note(
+            &reading->out->notes,
+            "line %zu and any like it read as rows, though they start with #; a comment has a space after it",
+            table_line(table, reader.found.hashed_row));
+    if (reader.found.hashed_comment)
+        note(&reading->out->notes,
+             "line %zu and any like it skipped, as they start with #, though they look like rows",
+             table_line(table, reader.found.hashed_comment));
     struct array_type *type = &reading->out->type;
     if (table->wanted_count == 1 || (table->is_one_row && reader.found.rows == 1))
         *type = (struct array_type){reader.dtype, 1, {reader.found.rows * table->wanted_count}};
@@ -230,7 +245,7 @@ int read_text(struct reading *reading)
     char *converted = NULL;
     int code = text_decode(reading, &text, &converted);
     if (code == 0)
-        code = table_survey(&table, text, reading->options->columns, &reading->out->notes, reading->err);
+        code = table_survey(&table, text, reading->options, &reading->out->notes, reading->err);
     if (code == 0) {
         char delimiter = table.delimiter;
         reading->out->origin.format = delimiter == '\t'                      ? FORMAT_TSV

@@ -79,7 +79,8 @@ static bool starts_comment(struct records *records, const char *at)
         return records->end - at >= 3 && memcmp(at, "```", 3) == 0;
     struct text cell;
     const char *after = scan_cell(records, at, &cell);
-    bool more_cells = after < records->end && !is_line_end(*after) && records->delimiter != BLANKS;
+    bool more_cells = after < records->end && !is_line_end(*after) &&
+                      (records->delimiter != BLANKS || records->hash_starts_label);
     bool is_label =
         more_cells && cell.size > 1 && !is_blank(cell.data[1]) && !memchr(cell.data, ' ', cell.size);
     return !is_label && !cell_is_missing(cell) && !cell_is_spreadsheet_error(cell);

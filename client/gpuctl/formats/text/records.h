@@ -8,10 +8,11 @@ enum { BLANKS = ' ', NO_DELIMITER = '\n' };
 
 enum record_kind { RECORD_CELLS, RECORD_BLANK, RECORD_COMMENT };
 
-/* Starts zeroed but for the first three fields. Free `cells` at the end. */
+/* Starts zeroed but for the first four fields. Free `cells` at the end. */
 struct records {
     const char *next, *end;
     char delimiter;
+    bool hash_starts_label; /* #12 is a cell between blanks too, as no other line has a number */
     /* The record that was read last. A comment's cells are those after its sign. */
     const char *start;
     enum record_kind kind;

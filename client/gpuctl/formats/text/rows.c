@@ -125,6 +125,16 @@ static enum row_fault read_any_row(const struct stretch *stretch, struct finding
     return ROW_GOOD;
 }
 
+static bool is_row(const struct table *table, struct findings *found, const struct records *records)
+{
+    if (records->kind != RECORD_COMMENT || !table_comment_fits(table, records))
+        return records->kind == RECORD_CELLS;
+    bool is_label = table_comment_is_label(table, records);
+    const char **first = is_label ? &found->hashed_row : &found->hashed_comment;
+    *first = *first ? *first : records->start;
+    return is_label;
+}
+
 /* False if the rows cannot be read the simple way. */
 static bool assign_slots(const struct stretch *stretch, ptrdiff_t *slots)
 {
@@ -143,7 +153,8 @@ void stretch_read(struct stretch *stretch)
 {
     const struct stretch own = *stretch; /* the stores to `out` cannot alias a copy */
     const struct table *table = own.table;
-    struct records records = {.end = table->end, .delimiter = table->delimiter};
+    struct records records = {
+        .end = table->end, .delimiter = table->delimiter, .hash_starts_label = table->hash_starts_label};
     struct findings found = {0};
     ptrdiff_t *slots = calloc(table->width, sizeof *slots);
     bool may_be_simple = slots && assign_slots(&own, slots);
@@ -159,7 +170,7 @@ void stretch_read(struct stretch *stretch)
         records.next = at;
         if (!records_next(&records)) {
             found.fault = ROW_NO_MEMORY;
-        } else if (records.kind == RECORD_CELLS) {
+        } else if (is_row(table, &found, &records)) {
             found.fault = read_any_row(&own, &found, &records, out);
             found.rows++;
         }

@@ -19,7 +19,9 @@ struct findings {
     bool mark_is_certain;
     struct text ambiguous; /* the first cell that the other mark would read differently */
     struct text rounded;   /* the first integer that f64 cannot hold */
-    enum row_fault fault;  /* which stops the reading */
+    /* The first lines that start with # and look like rows. */
+    const char *hashed_row, *hashed_comment;
+    enum row_fault fault; /* which stops the reading */
     struct text bad_cell;
     size_t bad_column, bad_width;
 };

@@ -1,4 +1,3 @@
-/* Works out a table's layout from its first rows. */
 #include "client/gpuctl/formats/text/survey.h"
 
 #include "client/gpuctl/formats/text/decimal.h"
@@ -6,6 +5,9 @@
 #include <strings.h>
 
 enum { SURVEYED_ROWS = 1000, MOST_SURVEYED_ROWS = 250000 /* if the first have no number */ };
+
+/* Each delimiter is tried on fewer rows if they are long. */
+enum { ENOUGH_ROWS = 20, ENOUGH_BYTES = 1 << 20 };
 
 static size_t count_cells(const struct records *records, enum cell_kind kind)
 {
@@ -47,6 +49,8 @@ static struct split try_delimiter(struct survey *survey, char delimiter)
         if (votes == 0)
             split.width = records->count;
         votes += split.width == records->count ? 1 : -1;
+        if (split.rows >= ENOUGH_ROWS && records->next - survey->start > ENOUGH_BYTES)
+            break;
     }
     return split;
 }
@@ -79,6 +83,7 @@ static size_t choose_delimiter(struct survey *survey)
     const struct split *by_blanks = &splits[COUNT - 1];
     survey->commas_in_doubt = survey->table->delimiter == ',' && 2 * by_blanks->split_rows > most_rows &&
                               2 * by_blanks->comma_rows > most_rows;
+    survey->table->may_be_one_column = 2 * whole.rows > most_rows;
     return chosen < 0 ? whole.width : splits[chosen].width;
 }
 
@@ -154,6 +159,7 @@ static int no_numbers(struct survey *survey)
 {
     char line[QUOTED_SIZE];
     survey->table->delimiter = NO_DELIMITER;
+    survey->table->hash_starts_label = false;
     struct records *records = survey_rewind(survey, survey->start);
     if (!records_next_cells(records))
         return bad_file(survey->err, "the text has no numbers, only blank lines and comments");
@@ -169,8 +175,9 @@ static int survey_with(struct survey *survey, char delimiter)
 {
     struct table *table = survey->table;
     size_t width = 0;
-    for (int pass = 0; pass < 2 && width == 0; pass++) {
-        survey->row_limit = pass == 0 ? SURVEYED_ROWS : MOST_SURVEYED_ROWS;
+    for (int pass = 0; pass < 3 && width == 0; pass++) {
+        survey->row_limit = pass == 1 ? MOST_SURVEYED_ROWS : SURVEYED_ROWS;
+        table->hash_starts_label = pass == 2;
         width = delimiter ? try_delimiter(survey, delimiter).width : choose_delimiter(survey);
     }
     if (width == 0)
@@ -179,7 +186,7 @@ static int survey_with(struct survey *survey, char delimiter)
         return out_of_memory(survey->err);
     table->width = width;
     classify_columns(survey);
-    if (table->least_width == 0 && !survey->column_option)
+    if (table->least_width == 0 && survey->request.count == 0)
         return no_numbers(survey);
     int code = survey_header(survey);
     if (code)
@@ -188,42 +195,36 @@ static int survey_with(struct survey *survey, char delimiter)
         note(survey->notes, "cells taken to be separated by commas; if it is by spaces, start the file with "
                             "the line 'sep= '");
     drop_total_row(survey);
-    return table_choose_columns(table, survey->column_option, survey->err);
+    return table_choose_columns(table, &survey->request, survey->notes, survey->err);
 }
 
-int table_survey(struct table *table, struct text text, const char *column_option, struct notes *notes,
-                 struct error *err)
+int table_survey(struct table *table, struct text text, const struct read_options *options,
+                 struct notes *notes, struct error *err)
 {
     const struct table blank = {.text = text, .end = text.data + text.size};
     struct survey survey = {.table = table,
                             .records = {.end = blank.end},
                             .start = text.data,
-                            .column_option = column_option,
+                            .header = options->header,
                             .notes = notes,
                             .err = err};
     *table = blank;
+    const struct notes before = *notes;
     char stated = take_delimiter_line(&survey);
-    int code = survey_with(&survey, stated);
+    int code = request_parse(&survey.request, options->columns, err);
+    if (code == 0)
+        code = survey_with(&survey, stated);
     /* One name above numbers such as 12,5 shows that their commas or spaces are no delimiters. */
-    if (code == ERR_BAD_REQUEST && column_option && !stated && !table->has_header) {
+    if (code == ERR_BAD_REQUEST && options->columns && !stated && !table->has_header) {
         struct error second;
         table_release(table);
         *table = blank;
         survey.err = &second;
+        *notes = before;
         if (survey_with(&survey, NO_DELIMITER) == 0)
             code = 0;
     }
+    request_release(&survey.request);
     free(survey.records.cells);
     return survey.records.out_of_memory ? out_of_memory(err) : code;
-}
-
-void table_release(struct table *table)
-{
-    free(table->columns);
-    free(table->wanted);
-}
-
-size_t table_line(const struct table *table, const char *at)
-{
-    return count_line_ends(table->text.data, at) + 1;
 }

@@ -16,6 +16,9 @@ struct table {
     char delimiter;
     char mark; /* the decimal mark that the surveyed rows prove, or 0 */
     bool has_header, is_one_row;
+    bool hash_starts_label; /* see struct records */
+    bool
+        may_be_one_column; /* its lines are numbers too if the delimiter is a decimal mark or groups digits */
     struct column *columns;
     size_t width;
     size_t least_width; /* a row may lack the cells after the last numeric one */
@@ -23,17 +26,16 @@ struct table {
     size_t wanted_count;
 };
 
-/* Surveys the first rows for the delimiter, the header and the numeric columns, and picks those to read. Call
- * table_release whatever it returns. */
-int table_survey(struct table *table, struct text text, const char *column_option, struct notes *notes,
-                 struct error *err);
 void table_release(struct table *table);
 
-/* Fills `wanted` from --column, or without it takes the one numeric column. */
-int table_choose_columns(struct table *table, const char *column_option, struct error *err);
+/* Whether a line that starts with # would do as a row. */
+bool table_comment_fits(const struct table *table, const struct records *records);
 
-/* Whether --column gives the name of one of these cells, as opposed to a position. */
-bool column_option_names(const char *column_option, const struct records *records);
+/* Whether such a line is a row: the sign starts a word, in a column of labels. */
+static inline bool table_comment_is_label(const struct table *table, const struct records *records)
+{
+    return !table->columns[0].numeric && records->cells[0].size > 0 && records->cells[0].data[-1] == '#';
+}
 
 /* From 1. */
 size_t table_line(const struct table *table, const char *at);
@@ -42,6 +44,3 @@ enum { COLUMN_LABEL_SIZE = QUOTED_SIZE + 24 };
 
 /* Writes "2 'Price'", or just the number. */
 const char *column_label(char out[COLUMN_LABEL_SIZE], const struct table *table, size_t column);
-
-/* Reads the wanted columns of every row. */
-int table_read(const struct table *table, struct reading *reading);

@@ -95,9 +95,11 @@ static char *put_float(char *out, enum dtype dtype, const void *sample)
         return value == 0 ? put(out, "0", 1) : put(out, "inf", 3);
     uint64_t bits = 0;
     memcpy(&bits, sample, dtype_size(dtype));
-    return put_digits(out, dtype == DTYPE_F32
-                               ? shortest(bits & 0x7fffff, bits >> 23 & 0xff, 23, -149)
-                               : shortest(bits & 0xfffffffffffff, bits >> 52 & 0x7ff, 52, -1074));
+    int fraction_bits = dtype == DTYPE_F64 ? 52 : dtype == DTYPE_F32 ? 23 : dtype == DTYPE_F16 ? 10 : 7;
+    int bias = (1 << (8 * dtype_size(dtype) - 2 - fraction_bits)) - 1;
+    return put_digits(out, shortest(bits & ((UINT64_C(1) << fraction_bits) - 1),
+                                    (int)(bits >> fraction_bits) & (2 * bias + 1), fraction_bits,
+                                    1 - bias - fraction_bits));
 }
 
 size_t format_number(char out[NUMBER_TEXT_SIZE], enum dtype dtype, const void *sample)

@@ -1,4 +1,4 @@
-#include "client/gpuctl/formats/tiff_file.h"
+#include "client/gpuctl/formats/tiff/file.h"
 
 #include <stdio.h>
 
@@ -13,17 +13,31 @@ static tmsize_t on_read(thandle_t handle, void *bytes, tmsize_t wanted)
     return (tmsize_t)count;
 }
 
+static bool make_room(struct tiff_file *file, size_t end)
+{
+    if (end <= file->capacity)
+        return true;
+    uint8_t *grown = realloc(file->data, 2 * end);
+    if (grown) {
+        file->data = grown;
+        file->capacity = 2 * end;
+    }
+    return grown != NULL;
+}
+
+bool tiff_reserve(struct tiff_file *file, size_t bytes)
+{
+    bool has_room = make_room(file, file->size + bytes);
+    file->size += has_room ? bytes : 0;
+    return has_room;
+}
+
 static tmsize_t on_write(thandle_t handle, void *bytes, tmsize_t count)
 {
     struct tiff_file *file = handle;
     size_t end = file->position + count;
-    if (end > file->capacity) {
-        uint8_t *grown = realloc(file->data, 2 * end);
-        if (!grown)
-            return -1;
-        file->data = grown;
-        file->capacity = 2 * end;
-    }
+    if (!make_room(file, end))
+        return -1;
     if (file->position > file->size)
         memset(file->data + file->size, 0, file->position - file->size);
     memcpy(file->data + file->position, bytes, count);
@@ -35,9 +49,10 @@ static tmsize_t on_write(thandle_t handle, void *bytes, tmsize_t count)
 static toff_t on_seek(thandle_t handle, toff_t offset, int whence)
 {
     struct tiff_file *file = handle;
-    return file->position = offset + (whence == SEEK_CUR   ? file->position
-                                      : whence == SEEK_END ? file->size
-                                                           : 0);
+    return file->position =
+               offset + (whence == SEEK_CUR   ? file->position
+                         : whence == SEEK_END ? (file->apparent_end ? file->apparent_end : file->size)
+                                              : 0);
 }
 
 static int on_close(thandle_t handle)
@@ -91,4 +106,10 @@ bool tiff_open(struct tiff_file *file, const char *mode)
                                    NULL, options);
     TIFFOpenOptionsFree(options);
     return file->tiff != NULL;
+}
+
+int tiff_corrupt(const struct tiff_file *file, struct error *err)
+{
+    return bad_file(err, "the TIFF file is truncated or corrupt%s%s", file->problem[0] ? ": " : "",
+                    file->problem);
 }
