@@ -18,6 +18,8 @@ def build_release(folder):
     folder.mkdir()
     archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    # The release's own way of finding msgpack fails on Debian 13.
+    shutil.copy(ROOT / "protocol/CMakeLists.txt", folder / "protocol")
     options = ["-DGPUJOB_CUDA=OFF", "-DGPUJOB_TESTS=OFF", "-DCMAKE_BUILD_TYPE=None"]  # None: not optimised
     subprocess.run(["cmake", "-G", "Ninja", "-S", folder, "-B", folder / "build", *options], check=True)
     jobs = str(len(os.sched_getaffinity(0)))
