@@ -21,6 +21,7 @@ enum param_type {
     PARAM_BOOL,
     PARAM_STRING,
     PARAM_EXPRESSION,
+    PARAM_ARRAY_NAME, /* a list of them, which the planner has found in the scope */
     PARAM_CHOICE,
     PARAM_CHOICE_OR_FLOATS, /* a choice, or a list of numbers */
 };
@@ -110,7 +111,7 @@ struct op {
      * fused into it, and what depends on its code is left to `finish`, which is for steps that will run. */
     int (*plan)(struct step *step, const struct param_value *values, const struct scope *scope,
                 const struct target *target, struct error *err);
-    void (*finish)(struct step *step, const struct target *target);
+    int (*finish)(struct step *step, const struct target *target, struct error *err);
     /* Optional: drops what step->plan refers to, even after a failed plan. Never blocks. */
     void (*release)(struct step *step);
 

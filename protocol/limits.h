@@ -9,7 +9,8 @@ enum {
     MAX_DATA_BYTES = 64 << 20, /* of a result returned as `data` */
     MAX_VALUES = 65536,        /* of a result returned as `values` */
     MAX_INPUTS = 4,
-    MAX_STEPS = 16,
+    MAX_STEPS = 64,
+    MAX_STEP_NAME_BYTES = 16,
     MAX_NAME_BYTES = 64,
     MAX_LABEL_BYTES = 256,
 };

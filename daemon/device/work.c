@@ -74,6 +74,8 @@ static int run_steps(struct run *run, struct error *err)
     if (graph->step_count == 0)
         return 0;
 
+    for (size_t i = graph->input_count; i < graph->value_count; i++)
+        run->values[i] = run->values[graph->values[i].holder];
     struct launch_item items[MAX_STEPS];
     for (size_t i = 0; i < graph->step_count; i++)
         items[i] = (struct launch_item){&graph->steps[i],

@@ -28,6 +28,7 @@ int admission_check_size(const struct job *job, struct error *err)
     for (size_t i = 0; i < job->work.input_count; i++)
         if (job->input_buffers[i] && !is_repeat(job, i))
             bytes += job->work.inputs[i].bytes;
+    bytes = MAX(bytes, job->work.graph->largest_bytes);
     if (bytes <= limit)
         return 0;
     return error_set(

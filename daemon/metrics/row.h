@@ -25,7 +25,7 @@ struct row {
     uint64_t shape[]; /* followed by the texts, unterminated */
 };
 
-enum { MAX_ROW_BYTES = 2048 + MAX_PARAMS_BYTES };
+enum { MAX_ROW_BYTES = 1536 + MAX_OPS_BYTES + MAX_PARAMS_BYTES };
 
 /* `row` has room for MAX_ROW_BYTES. */
 void row_fill(struct row *row, const struct job_record *record);

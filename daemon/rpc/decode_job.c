@@ -85,7 +85,8 @@ static struct step_request *note_steps(struct job_request *job, const msgpack_ob
 {
     static struct written_steps written; /* for the one request that the loop is serving */
     if (!is_list(list, 0, MAX_STEPS)) {
-        (void)unpack_refuse(err, "steps", list, "a list of 0 to 16 steps");
+        (void)unpack_refuse(err, "steps", list, "a list of 0 to 64 steps");
+        err->code = list->type == MSGPACK_OBJECT_ARRAY ? ERR_TOO_LARGE : err->code;
         return NULL;
     }
     struct step_request *steps = msgpack_zone_malloc(zone, list->via.array.size * sizeof *steps + 1);
@@ -160,6 +161,20 @@ static int decode_download(struct job_request *job, const struct request *reques
         return err->code;
     job->inputs[job->input_count++].kind = SOURCE_BUFFER;
     return decode_out(&job->out, fields[1], err);
+}
+
+int decode_check(struct graph_request *graph, const struct request *request, struct error *err)
+{
+    const msgpack_object *fields[2];
+    struct job_request job = {0};
+    uint64_t inputs;
+    if (unpack_fields(request->params, "params", (const char *const[]){"inputs", "steps", NULL}, fields, err))
+        return err->code;
+    if (!unpack_uint(fields[0], &inputs) || inputs < 1 || inputs > MAX_INPUTS)
+        return unpack_refuse(err, "inputs", fields[0], "an integer from 1 to 4");
+    struct step_request *steps = fields[1] ? note_steps(&job, fields[1], request->zone, err) : NULL;
+    *graph = (struct graph_request){.input_count = inputs, .steps = steps, .step_count = job.step_count};
+    return fields[1] && (!steps || decode_steps(fields[1], steps, request->zone, err)) ? (int)err->code : 0;
 }
 
 void decode_job(struct job_request *job, enum job_method method, struct request *request, struct error *err)

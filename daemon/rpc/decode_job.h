@@ -5,3 +5,6 @@
 
 /* `job` lasts while `request` is being served. If it is refused, its `refusal` is `err`. */
 void decode_job(struct job_request *job, enum job_method method, struct request *request, struct error *err);
+
+/* The params of a `plan` that has only the number of its inputs, for graph_check. */
+int decode_check(struct graph_request *graph, const struct request *request, struct error *err);

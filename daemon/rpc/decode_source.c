@@ -1,6 +1,7 @@
 #include "daemon/rpc/decode_source.h"
 
 #include "daemon/base/basics.h"
+#include "protocol/half.h"
 #include "protocol/unpack.h"
 
 #include <inttypes.h>
@@ -85,6 +86,11 @@ static bool store_float(char *to, enum dtype dtype, const msgpack_object *number
     double real;
     if (!unpack_double(number, &real))
         return false;
+    if (dtype_is_half(dtype)) {
+        uint16_t half = dtype == DTYPE_F16 ? f16_of_f64(real) : bf16_of_f64(real);
+        memcpy(to, &half, sizeof half);
+        return !isinf(dtype == DTYPE_F16 ? f32_of_f16(half) : f32_of_bf16(half)) || isinf(real);
+    }
     float narrow = (float)real;
     memcpy(to, dtype == DTYPE_F32 ? (void *)&narrow : (void *)&real, dtype_size(dtype));
     return dtype == DTYPE_F64 || !isinf(narrow) || isinf(real);

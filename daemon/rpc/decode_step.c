@@ -14,11 +14,23 @@ static bool in_range(const struct param *param, double number)
     return (param->above_min ? number > param->min : number >= param->min) && number <= param->max;
 }
 
+/* A whole float will do. A number past an i64 becomes the nearest, which is past every limit too. */
+static bool read_integer(const msgpack_object *given, int64_t *integer)
+{
+    double real;
+    if (unpack_int(given, integer))
+        return true;
+    if (!unpack_double(given, &real) || real != floor(real) || isinf(real))
+        return false;
+    *integer = real >= 0x1p63 ? INT64_MAX : real <= -0x1p63 ? INT64_MIN : (int64_t)real;
+    return true;
+}
+
 static bool read_item(const struct param *param, const msgpack_object *given, struct param_value *value)
 {
     switch (param->type) {
     case PARAM_INT:
-        return unpack_int(given, &value->integer) && in_range(param, (double)value->integer);
+        return read_integer(given, &value->integer) && in_range(param, (double)value->integer);
     case PARAM_FLOAT:
     case PARAM_CHOICE_OR_FLOATS:
         return unpack_double(given, &value->real) && in_range(param, value->real);
@@ -26,6 +38,7 @@ static bool read_item(const struct param *param, const msgpack_object *given, st
         return unpack_bool(given, &value->flag);
     case PARAM_STRING:
     case PARAM_EXPRESSION:
+    case PARAM_ARRAY_NAME:
         return unpack_text(given, &value->string);
     case PARAM_CHOICE:
         break;
@@ -36,7 +49,9 @@ static bool read_item(const struct param *param, const msgpack_object *given, st
 static void describe_item(char *out, size_t size, const struct param *param)
 {
     const char *number = param->type == PARAM_INT ? "an integer" : "a number";
-    if (param->type == PARAM_BOOL || param->type == PARAM_STRING || param->type == PARAM_EXPRESSION)
+    if (param->type == PARAM_ARRAY_NAME)
+        snprintf(out, size, "an array's name");
+    else if (param->type == PARAM_BOOL || param->type == PARAM_STRING || param->type == PARAM_EXPRESSION)
         snprintf(out, size, "%s", param->type == PARAM_BOOL ? "true or false" : "a string");
     else if (isinf(param->max))
         snprintf(out, size, "%s from %g up", number, param->min);
@@ -124,8 +139,8 @@ static int refuse_op(const msgpack_object *step, struct error *err)
 static int decode_step(const msgpack_object *object, struct step_request *step, msgpack_zone *zone,
                        struct error *err)
 {
-    enum { OP, FIRST_PARAM };
-    const char *keys[FIRST_PARAM + OP_MAX_PARAMS + 1] = {"op"};
+    enum { OP, AS, OF, FIRST_PARAM };
+    const char *keys[FIRST_PARAM + OP_MAX_PARAMS + 1] = {"op", "as", "of"};
     const msgpack_object *fields[FIRST_PARAM + OP_MAX_PARAMS];
     const struct op *op = step->op = decode_op(object);
     if (!op)
@@ -136,6 +151,9 @@ static int decode_step(const msgpack_object *object, struct step_request *step, 
 
     step->as = step->of = (struct text){NULL, 0};
     int failed = unpack_fields(object, "the step", keys, fields, err);
+    for (int key = AS; key <= OF && !failed; key++)
+        if (fields[key] && !unpack_text(fields[key], key == AS ? &step->as : &step->of))
+            failed = unpack_refuse(err, keys[key], fields[key], "a name");
     for (size_t i = 0; i < count && !failed; i++)
         failed = read_param(&op->params[i], fields[FIRST_PARAM + i], &step->values[i], zone, err);
     return failed;
@@ -156,15 +174,18 @@ int decode_steps(const msgpack_object *list, struct step_request *steps, msgpack
 static void pack_param(const struct param *param, msgpack_packer *packer)
 {
     static const char *const type_names[] = {
-        [PARAM_INT] = "int",
-        [PARAM_FLOAT] = "float",
-        [PARAM_BOOL] = "bool",
-        [PARAM_STRING] = "string",
-        [PARAM_EXPRESSION] = "string",
-        [PARAM_CHOICE] = "string",
-        [PARAM_CHOICE_OR_FLOATS] = "string|floats",
+        [PARAM_INT] = "int",           [PARAM_FLOAT] = "float",
+        [PARAM_BOOL] = "bool",         [PARAM_STRING] = "string",
+        [PARAM_EXPRESSION] = "string", [PARAM_CHOICE] = "string",
+        [PARAM_ARRAY_NAME] = "string", [PARAM_CHOICE_OR_FLOATS] = "string|floats",
     };
-    msgpack_pack_map(packer, 6);
+    bool takes_list = param->most_items > 0 && !param->choices,
+         is_expression = param->type == PARAM_EXPRESSION;
+    msgpack_pack_map(packer, 6 + takes_list + is_expression);
+    if (takes_list)
+        pack_key_bool(packer, "list", true);
+    if (is_expression)
+        pack_key_bool(packer, "expression", true);
     pack_key_string(packer, "name", param->name);
     pack_key_string(packer, "type", type_names[param->type]);
     pack_key_string(packer, "summary", param->summary);

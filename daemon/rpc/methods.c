@@ -71,8 +71,19 @@ static int call_download(struct connection *connection, struct request *request,
     return start_job(connection, METHOD_DOWNLOAD, request, err);
 }
 
+static int check_steps(struct connection *connection, const struct request *request, struct error *err)
+{
+    struct graph_request graph;
+    if (decode_check(&graph, request, err) || graph_check(&graph, err))
+        return err->code;
+    reply_empty(connection, request->id);
+    return 0;
+}
+
 static int call_plan(struct connection *connection, struct request *request, struct error *err)
 {
+    if (unpack_find(request->params, "inputs"))
+        return check_steps(connection, request, err);
     struct job_request job;
     struct error refusal;
     decode_job(&job, METHOD_PLAN, request, &refusal);

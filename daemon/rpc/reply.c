@@ -57,8 +57,15 @@ void reply_refusal(int fd, const struct error *err)
 void reply_plan(struct connection *connection, uint64_t id, const struct graph *graph)
 {
     msgpack_packer *packer = reply_begin(connection, id);
-    msgpack_pack_map(packer, 2);
+    msgpack_pack_map(packer, 3);
     pack_array_type(packer, graph_result(graph));
+    pack_key_array(packer, "steps", graph->value_count - graph->input_count);
+    for (size_t i = graph->input_count; i < graph->value_count; i++) {
+        msgpack_pack_map(packer, 2 + graph->values[i].is_truth);
+        pack_array_type(packer, &graph->values[i].type);
+        if (graph->values[i].is_truth)
+            pack_key_bool(packer, "truth", true);
+    }
     connection_replied(connection);
 }
 

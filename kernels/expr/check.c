@@ -1,74 +1,20 @@
-/* The rules for shapes and types. */
-#include "kernels/expr/lower.h"
-#include "kernels/expr/parse.h"
+/* The rules for types: from a tree to a program. */
+#include "kernels/expr/access.h"
 #include "kernels/expr/schedule.h"
+#include "kernels/expr/shape.h"
 #include "kernels/expr/token.h"
 
-#include <assert.h>
-#include <stdlib.h>
-
-static_assert((int)EXPR_OPERANDS == (int)MAX_JOB_VALUES, "kernels take every operand");
-static_assert((EXPR_MAX_LENGTH + 1) * MAX_INSTRUCTIONS_PER_NODE <= UINT16_MAX,
-              "instructions have 16-bit ids");
+/* The most that one read takes for the sum of digits in its address. */
+enum { MAX_INSTRUCTIONS_PER_READ = 6 * ARRAY_MAX_RANK };
 
 struct checker {
-    const struct array_type *const *operands;
-    unsigned x;
+    const struct scope *scope;
     struct array_type type; /* of the result; its dtype is set last */
     struct builder builder;
-    struct value arrays[MAX_JOB_VALUES];
+    value_set named;
+    struct value arrays[MAX_JOB_VALUES]; /* of those named so far without an index */
     struct error *err;
 };
-
-static bool calls_for_f64(enum dtype dtype)
-{
-    return dtype != DTYPE_F32 && dtype_size(dtype) >= 4;
-}
-
-/* Notes the column of each array's first mention, and settles the shape. */
-static int check_shapes(struct checker *checker, const struct node *nodes, size_t count, unsigned *mentions)
-{
-    const struct array_type *const *operands = checker->operands;
-    int shaping = -1;
-    struct text shaping_name = {"x", 1};
-    for (const struct node *node = nodes; node < nodes + count; node++) {
-        if (node->rule != RULE_ARRAY || mentions[node->operand])
-            continue;
-        mentions[node->operand] = node->column;
-        const struct array_type *type = operands[node->operand];
-        char shape[SHAPE_TEXT_SIZE], other[SHAPE_TEXT_SIZE];
-        if (shaping < 0 || operands[shaping]->rank == 0)
-            shaping = (int)node->operand, shaping_name = node->spelling;
-        else if (type->rank > 0 && !array_same_shape(type, operands[shaping]))
-            return error_at(checker->err, node->column,
-                            "%.*s has the shape %s but %.*s has %s; they must be equal, or one of rank 0",
-                            TEXT_ARG(node->spelling), shape_format(shape, type), TEXT_ARG(shaping_name),
-                            shape_format(other, operands[shaping]));
-    }
-    if (shaping < 0)
-        mentions[shaping = (int)checker->x] = 1;
-    checker->type = *operands[shaping];
-    return 0;
-}
-
-/* Also settles the dtype of floats. */
-static void load_arrays(struct checker *checker, const struct node *nodes, size_t count,
-                        const unsigned *mentions)
-{
-    bool wide = false;
-    for (size_t i = 0; i < count; i++)
-        wide |= nodes[i].rule == RULE_INDEX;
-    for (unsigned operand = 0; operand < MAX_JOB_VALUES; operand++) {
-        if (!mentions[operand])
-            continue;
-        const struct array_type *type = checker->operands[operand];
-        bool spread = type->rank < checker->type.rank;
-        wide |= !spread && calls_for_f64(type->dtype);
-        checker->arrays[operand] =
-            lower_array(&checker->builder, spread ? OP_SCALAR : OP_LOAD, operand, type->dtype);
-    }
-    checker->builder.real_dtype = wide ? DTYPE_F64 : DTYPE_F32;
-}
 
 static enum kind kind_of_all(const struct value *values, unsigned count, enum kind lowest)
 {
@@ -131,10 +77,6 @@ static struct value lower_node(struct checker *checker, const struct node *node,
         return lower_integer(node->integer);
     case RULE_REAL:
         return lower_real(node->real);
-    case RULE_ARRAY:
-        return checker->arrays[node->operand];
-    case RULE_INDEX:
-        return lower_index(builder, array_count(&checker->type));
     case RULE_ARITHMETIC:
         return apply(builder, node, kind, in);
     case RULE_FLOATING:
@@ -164,12 +106,43 @@ static struct value lower_node(struct checker *checker, const struct node *node,
         return opposite(builder, lower_truth(builder, in[0]));
     case RULE_ISNAN:
         return lower_compare(builder, OP_UNEQUAL, in[0], in[0]);
+    case RULE_ISFINITE:
+        return kind == KIND_REAL ? lower_compare(builder, OP_LESS, lower_unary(builder, OP_ABS, kind, in[0]),
+                                                 lower_real(INFINITY))
+                                 : lower_compare(builder, OP_EQUAL, in[0], in[0]);
+    case RULE_INT:
+        return lower_int(builder, in[0]);
     case RULE_WHERE:
         return lower_select(builder, kind_of_all(in + 1, 2, KIND_SIGNED), in[0], in[1], in[2]);
     case RULE_CLIP:
         return lower_binary(builder, OP_MIN, kind, lower_binary(builder, OP_MAX, kind, in[0], in[1]), in[2]);
+    default:
+        abort();
     }
-    abort();
+}
+
+/* Replaces a node's inputs, which start at `top`, with its value. */
+static int check_node(struct checker *checker, const struct node *node, struct value *top)
+{
+    struct builder *builder = &checker->builder;
+    if (node->rule == RULE_LIST)
+        return access_list(builder, &checker->type, node, top, top, checker->err);
+    if (node->rule == RULE_INDEX || node->rule == RULE_POSITION || node->rule == RULE_SIZE)
+        return access_axis(builder, &checker->type, node, top, checker->err);
+    if (node->rule != RULE_ARRAY) {
+        if (check_inputs(node, top, checker->err))
+            return ERR_BAD_OP;
+        *top = lower_node(checker, node, top);
+        return 0;
+    }
+    const struct array_type *array = checker->scope->types[node->value];
+    if (node->arity > 0)
+        return access_array(builder, &checker->type, node, array, top, top, checker->err);
+    if (!(checker->named & value_set_of(node->value)))
+        access_array(builder, &checker->type, node, array, NULL, &checker->arrays[node->value], checker->err);
+    checker->named |= value_set_of(node->value);
+    *top = checker->arrays[node->value];
+    return 0;
 }
 
 static enum dtype default_dtype(const struct builder *builder, struct value value)
@@ -190,8 +163,9 @@ static enum dtype narrowest_dtype(const struct builder *builder, struct value va
 static unsigned lower_goal(struct checker *checker, struct value value, bool bare, struct expr_goal goal)
 {
     struct builder *builder = &checker->builder;
-    if (!bare)
-        checker->type.dtype = default_dtype(builder, value);
+    if (bare && goal.kind == GOAL_VALUE && dtype_is_half(builder->code[value.instruction].dtype))
+        bare = false;
+    checker->type.dtype = bare ? builder->code[value.instruction].dtype : default_dtype(builder, value);
     if (goal.kind == GOAL_TRUTH)
         return lower_cast(builder, lower_truth(builder, value), DTYPE_U8);
     enum dtype dtype = goal.kind == GOAL_DTYPE ? goal.dtype : checker->type.dtype;
@@ -202,67 +176,50 @@ static unsigned lower_goal(struct checker *checker, struct value value, bool bar
     return lower_store(builder, value, dtype);
 }
 
-static int refuse_memory(struct error *err)
-{
-    return error_set(err, ERR_NO_MEMORY, "the daemon has no host memory left for the expression");
-}
-
 /* `stack` has room for a value a node. */
-static int check_tree(struct expr *expr, struct checker *checker, const struct node *nodes, size_t count,
+static int check_tree(struct expr *expr, struct checker *checker, const struct tree *tree,
                       struct value *stack, struct expr_goal goal)
 {
-    unsigned mentions[MAX_JOB_VALUES] = {0};
-    if (check_shapes(checker, nodes, count, mentions))
-        return ERR_BAD_OP;
-    load_arrays(checker, nodes, count, mentions);
-
     struct value *top = stack;
-    for (const struct node *node = nodes; node < nodes + count; node++, top++) {
+    for (const struct node *node = tree->nodes; node < tree->nodes + tree->count; node++, top++) {
         top -= node->arity;
-        if (check_inputs(node, top, checker->err))
+        if (check_node(checker, node, top))
             return ERR_BAD_OP;
-        *top = lower_node(checker, node, top);
     }
-    unsigned root = lower_goal(checker, stack[0], count == 1 && nodes[0].rule == RULE_ARRAY, goal);
+    unsigned root = lower_goal(checker, stack[0], tree->nodes[tree->count - 1].rule == RULE_ARRAY, goal);
+    if (checker->builder.overflowed)
+        return error_at(checker->err, 1, "the expression has too many indices; split it into %s", "steps");
     expr->type = checker->type;
-    return expr_schedule(expr, checker->builder.code, root) ? 0 : refuse_memory(checker->err);
+    expr->is_truth = stack[0].kind == KIND_TRUTH;
+    return expr_schedule(expr, &checker->builder, root, NO_TABLE) ? 0 : error_plan_memory(checker->err);
+}
+
+static int plan_tree(struct expr *expr, const struct tree *tree, const struct scope *scope,
+                     struct expr_goal goal, struct error *err)
+{
+    struct checker checker;
+    checker.scope = scope, checker.named = 0, checker.err = err;
+    if (shape_of_tree(tree, scope, goal.shape, &checker.type, err))
+        return (int)err->code;
+    size_t capacity = (tree->count + 1) * MAX_INSTRUCTIONS_PER_NODE;
+    for (const struct node *node = tree->nodes; node < tree->nodes + tree->count; node++)
+        capacity += node->rule == RULE_ARRAY || node->rule == RULE_LIST ? MAX_INSTRUCTIONS_PER_READ : 0;
+
+    struct value *stack = calloc(tree->count + 1, sizeof *stack);
+    bool started = builder_start(&checker.builder, capacity, array_count(&checker.type));
+    checker.builder.real_dtype = real_dtype_of_tree(tree, scope);
+    int failed = started && stack ? check_tree(expr, &checker, tree, stack, goal) : error_plan_memory(err);
+    free(checker.builder.code);
+    free(stack);
+    return failed;
 }
 
 int expr_plan(struct expr *expr, struct text text, const struct scope *scope, struct expr_goal goal,
               struct error *err)
 {
-    if (text.size > EXPR_MAX_LENGTH)
-        return error_at(err, EXPR_MAX_LENGTH + 1, "the expression has %zu characters; the limit is %d",
-                        text.size, EXPR_MAX_LENGTH);
-    size_t room = text.size + 1, count = 0;
-    struct node *nodes = malloc(room * sizeof *nodes);
-    struct value *stack = calloc(room, sizeof *stack);
-    struct instruction *code = malloc(room * MAX_INSTRUCTIONS_PER_NODE * sizeof *code);
-    struct checker checker = {.operands = scope->types, .x = scope->x, .builder.code = code, .err = err};
-
-    int failed = nodes && stack && code ? expr_parse(text, scope, nodes, &count, err) : refuse_memory(err);
-    if (!failed)
-        failed = check_tree(expr, &checker, nodes, count, stack, goal);
-    free(code);
-    free(stack);
-    free(nodes);
+    struct tree tree;
+    int failed =
+        expr_parse(&tree, text, scope, err) ? (int)err->code : plan_tree(expr, &tree, scope, goal, err);
+    free(tree.nodes);
     return failed;
-}
-
-void expr_release(struct expr *expr)
-{
-    free(expr->code);
-    expr->code = NULL;
-}
-
-uint64_t expr_cost(const struct expr *expr, const struct array_type *result)
-{
-    /* A data-centre GPU runs about this much weight while it moves a byte. */
-    const double weight_per_byte = 7;
-    double elements = (double)array_count(&expr->type);
-    double moved = elements * expr->bytes_read + (double)array_bytes(result);
-    double computed = elements * expr->weight / weight_per_byte;
-    /* However few the elements, one thread's instructions run one after another. */
-    double waited = expr->weight > 64 ? 8192.0 * expr->weight : 1;
-    return (uint64_t)fmin(fmax(fmax(moved, computed), waited), 0x1p60);
 }

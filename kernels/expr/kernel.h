@@ -1,7 +1,7 @@
-/* An expression with the GPU kernel that runs it: what the plans of map, reduce and find start with. */
+/* An expression with the GPU kernel that runs it: what the plan of a step with an expression starts with. */
 #pragma once
 
-#include "kernels/expr/expr.h"
+#include "kernels/expr/tiling.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -13,26 +13,43 @@ struct kernel_loop {
     const char *header, *function, *parameter;
 };
 
-/* How a thread takes its elements. */
-struct tiling {
-    unsigned width;  /* in one load */
-    unsigned unroll; /* loads of each array in flight */
-    unsigned depth;  /* in all, at most, which keeps blocks short; a multiple of width * unroll */
+/* All that a kernel's source is made from, so that equal bytes mean the same kernel. It has no address, size
+ * or number: for those, an instruction's `immediate` is a place among the words of the kernel's argument. */
+struct kernel_key {
+    size_t bytes;
+    const struct kernel_loop *loop; /* NULL if the step needs no generated kernel */
+    unsigned period, width, unroll, rows;
+    unsigned length, table_length, table_entries, literal_count, word_count;
+    unsigned weight;
+    bool is_wide;              /* flat indices need 64 bits */
+    struct instruction code[]; /* and then the literals */
 };
+
+/* The immediate of an OP_DIGIT in a key. A stride or a size of 0 is among the words. */
+struct digit_code {
+    uint16_t first_word;
+    uint8_t stride, size;
+    bool wraps;
+};
+
+enum { MAX_NUMBER_WORDS = 64, MAX_WORDS = MAX_JOB_VALUES + MAX_NUMBER_WORDS + MAX_DIGITS * DIGIT_WORDS };
 
 struct expr_kernel {
     struct expr expr;
-    const struct kernel_loop *loop; /* NULL if the step needs no generated kernel */
+    /* The rest is for CUDA. */
     struct tiling tiling;
+    struct kernel_key *key;
+    uint64_t *words; /* after the key, in its block */
+    unsigned
+        array_count; /* the first words, which are values of the job until a launch puts addresses there */
     struct cached_kernel *held;
 };
 
-/* All in powers of two. No access is wider than 16 bytes, a store of `stored_size` an element included. */
-struct tiling expr_tiling(const struct expr *expr, unsigned stored_size, unsigned bytes_in_flight);
+/* Chooses the tiling, and makes the key. Its loop is left to the caller. */
+int expr_kernel_prepare(struct expr_kernel *kernel, struct tiling_wishes wishes, struct error *err);
 
-/* The kernel's CUDA source, from malloc, or NULL. It depends on the code, the loop, the width and the unroll,
- * and on nothing else. */
-char *expr_generate(const struct expr_kernel *kernel);
+/* The kernel's CUDA source, from malloc, or NULL. */
+char *expr_generate(const struct kernel_key *key);
 
 /* The hooks of struct op, for a plan that starts with a struct expr_kernel. All but the first need CUDA. */
 void expr_step_release(struct step *step);

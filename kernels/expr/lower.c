@@ -5,24 +5,12 @@ enum { MAX_MULTIPLIED_INTEGER_POWER = 16, MAX_MULTIPLIED_REAL_POWER = 4 };
 
 static const struct range zero_or_one = {0, 1};
 
-static unsigned append(struct builder *builder, struct instruction instruction)
-{
-    builder->code[builder->length] = instruction;
-    return builder->length++;
-}
-
 static unsigned append_unary(struct builder *builder, enum opcode opcode, enum dtype dtype, unsigned input)
 {
-    return append(builder, (struct instruction){opcode, dtype, 1, .inputs = {input}});
+    return builder_append(builder, (struct instruction){opcode, dtype, 1, .inputs = {input}});
 }
 
-static struct value value_of(enum kind kind, unsigned instruction, struct range range)
-{
-    return (struct value){kind, FROM_INSTRUCTION, instruction, .range = range};
-}
-
-/* Any value of `dtype`. */
-static struct value value_in(enum dtype dtype, unsigned instruction)
+struct value value_in(enum dtype dtype, unsigned instruction)
 {
     if (dtype_is_float(dtype))
         return value_of(KIND_REAL, instruction, (struct range){0});
@@ -52,19 +40,12 @@ struct value lower_constant(wide_int integer)
     return compiled_in(lower_integer(integer));
 }
 
-struct value lower_array(struct builder *builder, enum opcode opcode, unsigned operand, enum dtype dtype)
+struct value lower_affine(struct builder *builder, const struct affine *affine)
 {
-    return value_in(dtype, append(builder, (struct instruction){opcode, dtype, .immediate = operand}));
+    return value_of(KIND_SIGNED, builder_affine(builder, affine), affine_range(affine));
 }
 
-struct value lower_index(struct builder *builder, uint64_t count)
-{
-    struct range range = {0, count ? count - 1 : 0};
-    enum dtype dtype = range_fits(range, DTYPE_I32) ? DTYPE_I32 : DTYPE_I64;
-    return value_of(KIND_SIGNED, append(builder, (struct instruction){.opcode = OP_INDEX, dtype}), range);
-}
-
-static uint64_t literal_bits(struct value literal, enum dtype dtype)
+uint64_t literal_bits(struct value literal, enum dtype dtype)
 {
     bool real = literal.kind == KIND_REAL;
     if (dtype == DTYPE_F32)
@@ -77,16 +58,15 @@ static uint64_t literal_bits(struct value literal, enum dtype dtype)
 unsigned lower_cast(struct builder *builder, struct value a, enum dtype dtype)
 {
     if (a.origin != FROM_INSTRUCTION)
-        return append(builder, (struct instruction){a.origin == FROM_NUMBER ? OP_NUMBER : OP_CONSTANT, dtype,
-                                                    .immediate = literal_bits(a, dtype)});
-    if (builder->code[a.instruction].dtype == dtype)
-        return a.instruction;
-    return append_unary(builder, OP_CONVERT, dtype, a.instruction);
+        return builder_append(builder, (struct instruction){a.origin == FROM_NUMBER ? OP_NUMBER : OP_CONSTANT,
+                                                            dtype, .immediate = literal_bits(a, dtype)});
+    if (dtype_is_half(builder->code[a.instruction].dtype))
+        a.instruction = builder_convert(builder, a.instruction, DTYPE_F32);
+    return builder_convert(builder, a.instruction, dtype);
 }
 
-/* The narrowest dtype in which an operation of `kind` gives the right values. */
-static enum dtype working_dtype(const struct builder *builder, enum kind kind, struct range a, struct range b,
-                                struct range result)
+enum dtype working_dtype(const struct builder *builder, enum kind kind, struct range a, struct range b,
+                         struct range result)
 {
     if (kind >= KIND_UNSIGNED)
         return kind == KIND_REAL ? builder->real_dtype : DTYPE_U64;
@@ -104,7 +84,7 @@ static struct value compute(struct builder *builder, struct instruction instruct
     instruction.inputs[0] = lower_cast(builder, a, instruction.dtype);
     if (instruction.arity > 1)
         instruction.inputs[1] = lower_cast(builder, b, instruction.dtype);
-    return value_of(kind, append(builder, instruction), range);
+    return value_of(kind, builder_append(builder, instruction), range);
 }
 
 struct value lower_unary(struct builder *builder, enum opcode opcode, enum kind kind, struct value a)
@@ -137,7 +117,7 @@ static struct value compare_in_common_kind(struct builder *builder, enum opcode 
     enum dtype dtype = working_dtype(builder, kind_common(a.kind, b.kind), a.range, b.range, zero_or_one);
     unsigned left = lower_cast(builder, a, dtype), right = lower_cast(builder, b, dtype);
     struct instruction instruction = {opcode, DTYPE_I32, 2, .inputs = {left, right}};
-    return value_of(KIND_TRUTH, append(builder, instruction), zero_or_one);
+    return value_of(KIND_TRUTH, builder_append(builder, instruction), zero_or_one);
 }
 
 struct value lower_compare(struct builder *builder, enum opcode opcode, struct value a, struct value b)
@@ -212,8 +192,21 @@ static struct value round_for(struct builder *builder, unsigned real, enum dtype
     return value_in(wide, append_unary(builder, opcode, wide, real));
 }
 
+struct value lower_int(struct builder *builder, struct value a)
+{
+    if (a.kind == KIND_REAL)
+        a = lower_unary(builder, OP_TRUNCATE, KIND_REAL, a);
+    if (a.kind >= KIND_UNSIGNED)
+        return value_in(DTYPE_I64, lower_store(builder, a, DTYPE_I64));
+    return value_of(KIND_SIGNED,
+                    lower_cast(builder, a, working_dtype(builder, KIND_SIGNED, a.range, a.range, a.range)),
+                    a.range);
+}
+
 unsigned lower_store(struct builder *builder, struct value a, enum dtype dtype)
 {
+    if (dtype_is_half(dtype))
+        return builder_convert(builder, lower_cast(builder, a, builder->real_dtype), dtype);
     if (a.kind == KIND_REAL) {
         unsigned real = lower_cast(builder, a, builder->real_dtype);
         a = value_in(builder->real_dtype, real);

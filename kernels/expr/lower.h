@@ -1,7 +1,7 @@
 /* Operations on the language's values, each of which appends the instructions that compute it. */
 #pragma once
 
-#include "kernels/expr/range.h"
+#include "kernels/expr/builder.h"
 
 /* In the order of promotion. */
 enum kind { KIND_TRUTH, KIND_SIGNED, KIND_UNSIGNED, KIND_REAL };
@@ -15,24 +15,29 @@ struct value {
     double real;        /* of a real literal */
 };
 
-/* No node of the tree takes more, counting the conversions of its own value; nor does the final store. */
+/* No operator takes more, counting the conversions of its own value; nor does the final store. */
 enum { MAX_INSTRUCTIONS_PER_NODE = 12 };
 
-struct builder {
-    struct instruction *code;
-    unsigned length;
-    enum dtype real_dtype; /* in which floats are computed */
-};
+static inline struct value value_of(enum kind kind, unsigned instruction, struct range range)
+{
+    return (struct value){kind, FROM_INSTRUCTION, instruction, .range = range};
+}
+
+/* Any value of `dtype`. It stays in that until it is used. */
+struct value value_in(enum dtype dtype, unsigned instruction);
+
+/* The narrowest dtype in which an operation of `kind` gives the right values. */
+enum dtype working_dtype(const struct builder *builder, enum kind kind, struct range a, struct range b,
+                         struct range result);
 
 /* Literals of the text, which become a kernel's arguments. */
 struct value lower_integer(wide_int integer);
 struct value lower_real(double real);
 /* A literal that is compiled into the kernel. */
 struct value lower_constant(wide_int integer);
+uint64_t literal_bits(struct value literal, enum dtype dtype);
 
-/* `opcode` is OP_LOAD or OP_SCALAR. The value stays in `dtype` until it is used. */
-struct value lower_array(struct builder *builder, enum opcode opcode, unsigned operand, enum dtype dtype);
-struct value lower_index(struct builder *builder, uint64_t count);
+struct value lower_affine(struct builder *builder, const struct affine *affine);
 
 /* These compute in `kind`, which is no lower than that of any input. */
 struct value lower_unary(struct builder *builder, enum opcode opcode, enum kind kind, struct value a);
@@ -45,6 +50,8 @@ struct value lower_compare(struct builder *builder, enum opcode opcode, struct v
 struct value lower_power(struct builder *builder, struct value base, struct value exponent);
 /* Whether `a` is not 0. */
 struct value lower_truth(struct builder *builder, struct value a);
+/* Truncates toward zero and clamps to i64, with NaN as 0. */
+struct value lower_int(struct builder *builder, struct value a);
 
 /* These return the instruction that gives `a` in `dtype`: by a cast, and by rounding and clamping. */
 unsigned lower_cast(struct builder *builder, struct value a, enum dtype dtype);

@@ -61,6 +61,9 @@ static const struct form prefixes[] = {
     {0},
 };
 
+/* A step's name may hide any function past these, so that the language can grow. */
+enum { RESERVED_FUNCTIONS = 15 };
+
 static const struct form functions[] = {
     {"where", RULE_WHERE, OP_SELECT, .arity = 3},
     {"abs", RULE_ARITHMETIC, OP_ABS, .arity = 1},
@@ -77,8 +80,26 @@ static const struct form functions[] = {
     {"ceil", RULE_ROUNDING, OP_CEIL, .arity = 1},
     {"round", RULE_ROUNDING, OP_ROUND, .arity = 1},
     {"isnan", RULE_ISNAN, OP_UNEQUAL, .arity = 1},
+    [RESERVED_FUNCTIONS] = {"tan", RULE_FLOATING, OP_TAN, .arity = 1},
+    {"atan2", RULE_FLOATING, OP_ATAN2, .arity = 2},
+    {"log2", RULE_FLOATING, OP_LOG2, .arity = 1},
+    {"log10", RULE_FLOATING, OP_LOG10, .arity = 1},
+    {"log1p", RULE_FLOATING, OP_LOG1P, .arity = 1},
+    {"isfinite", RULE_ISFINITE, OP_LESS, .arity = 1},
+    {"int", RULE_INT, OP_TRUNCATE, .arity = 1},
     {0},
 };
+
+static const char *const constant_names[] = {"pi", "inf", "nan", NULL};
+
+bool expr_name_is_reserved(struct text name)
+{
+    static const char *const words[] = {"x", "src", "y", "z", "w", "i", "and", "or", "not", NULL};
+    for (size_t i = 0; i < RESERVED_FUNCTIONS; i++)
+        if (text_is(name, functions[i].spelling))
+            return true;
+    return text_find(name, words) >= 0 || text_find(name, constant_names) >= 0;
+}
 
 struct parser {
     struct text source;
@@ -122,7 +143,7 @@ static int refuse_next(const struct parser *parser, const char *wanted)
 static void add_form(struct parser *parser, const struct form *form, unsigned arity, unsigned column)
 {
     parser->nodes[parser->count++] =
-        (struct node){form->rule, form->opcode, arity, column, text_of(form->spelling), {0}};
+        (struct node){form->rule, form->opcode, arity, column, .spelling = text_of(form->spelling)};
 }
 
 /* Takes the token that opens a level, and the expression after it. */
@@ -138,6 +159,19 @@ static int parse_nested(struct parser *parser, enum precedence loosest)
     return failed;
 }
 
+/* Takes the token that opens them, and expressions with commas between, up to `closer`. Adds up how many. */
+static int parse_items(struct parser *parser, const char *closer, unsigned *count)
+{
+    do {
+        if (parse_nested(parser, BINDS_OR))
+            return ERR_BAD_OP;
+        ++*count;
+    } while (next_is(parser, ","));
+    if (next_is(parser, closer))
+        return 0;
+    return refuse_next(parser, *closer == ')' ? "an operator, ',' or ')'" : "an operator, ',' or ']'");
+}
+
 static int parse_call(struct parser *parser, const struct form *function)
 {
     unsigned column = parser->token.column, arity = 0;
@@ -145,13 +179,8 @@ static int parse_call(struct parser *parser, const struct form *function)
         return ERR_BAD_OP;
     if (!next_is(parser, "("))
         return refuse_next(parser, "the function's '('");
-    do {
-        if (parse_nested(parser, BINDS_OR))
-            return ERR_BAD_OP;
-        arity++;
-    } while (next_is(parser, ","));
-    if (!next_is(parser, ")"))
-        return refuse_next(parser, "an operator, ',' or ')'");
+    if (parse_items(parser, ")", &arity))
+        return ERR_BAD_OP;
 
     if (function->arity == TWO_OR_MORE && arity < 2)
         return error_at(parser->err, column, "%s takes 2 or more arguments; for a whole array's, use reduce",
@@ -171,13 +200,55 @@ static int refuse_name(const struct parser *parser)
         names[i] = functions[i].spelling;
     scope_refuse(parser->scope, parser->token.text, parser->err);
     return error_at(parser->err, parser->token.column,
-                    "%s; the other names are i, pi, inf, nan, and the functions %s", parser->err->message,
-                    text_join(known, sizeof known, names));
+                    "%s; there are also i, i0 to i7, n, n0 to n7, row, col, ch, height, width, pi, inf, nan, "
+                    "and the functions %s",
+                    parser->err->message, text_join(known, sizeof known, names));
+}
+
+/* Goes on from the last token of an array or a list, to its indices if it has any. */
+static int parse_indices(struct parser *parser, struct node node)
+{
+    if (advance(parser) ||
+        (next_is(parser, "[") && (parse_items(parser, "]", &node.arity) || advance(parser))))
+        return ERR_BAD_OP;
+    parser->nodes[parser->count++] = node;
+    return 0;
+}
+
+static int parse_list(struct parser *parser)
+{
+    struct node list = {RULE_LIST, .column = parser->token.column, .spelling = text_of("the list")};
+    if (parse_items(parser, "]", &list.items))
+        return ERR_BAD_OP;
+    if (list.items > EXPR_MAX_LIST)
+        return error_at(parser->err, list.column,
+                        "the list has %u items, and the limit is %d; send it as an input", list.items,
+                        EXPR_MAX_LIST);
+    list.arity = list.items;
+    return parse_indices(parser, list);
+}
+
+/* Whether a word names a position or a size. */
+static bool read_axis(struct text word, struct node *node)
+{
+    static const char *const of_image[] = {"row", "col", "ch", "height", "width", NULL};
+    enum { POSITIONS = 3 };
+    int found = text_find(word, of_image);
+    if (found >= 0)
+        *node = (struct node){found < POSITIONS ? RULE_POSITION : RULE_SIZE, .axis = found % POSITIONS,
+                              .is_of_image = true};
+    else if (text_is(word, "i") || text_is(word, "n"))
+        *node = (struct node){*word.data == 'i' ? RULE_INDEX : RULE_SIZE, .axis = ALL_AXES};
+    else if (word.size == 2 && strchr("in", *word.data) && word.data[1] >= '0' &&
+             word.data[1] < '0' + ARRAY_MAX_RANK)
+        *node = (struct node){*word.data == 'i' ? RULE_POSITION : RULE_SIZE, .axis = word.data[1] - '0'};
+    else
+        return false;
+    return true;
 }
 
 static int parse_leaf(struct parser *parser)
 {
-    static const char *const constant_names[] = {"pi", "inf", "nan", NULL};
     static const double constants[] = {M_PI, INFINITY, NAN};
     const struct token *token = &parser->token;
     struct node node;
@@ -187,17 +258,14 @@ static int parse_leaf(struct parser *parser)
         node = (struct node){RULE_INTEGER, .integer = token->integer};
     else if (token->kind == TOKEN_REAL)
         node = (struct node){RULE_REAL, .real = token->real};
-    else if ((found = scope_find(parser->scope, token->text)) >= 0)
-        node = (struct node){RULE_ARRAY, .spelling = token->text, .operand = (unsigned)found};
     else if ((found = text_find(token->text, constant_names)) >= 0)
         node = (struct node){RULE_REAL, .real = constants[found]};
-    else if (next_is(parser, "i"))
-        node = (struct node){.rule = RULE_INDEX};
-    else if (token->kind == TOKEN_WORD && !next_form(parser, infixes))
-        return refuse_name(parser);
-    else
+    else if (token->kind != TOKEN_WORD || next_form(parser, infixes))
         return refuse_next(parser, "a number, a name or '('");
+    else if (!read_axis(token->text, &node))
+        return refuse_name(parser);
     node.column = token->column;
+    node.spelling = token->text;
     parser->nodes[parser->count++] = node;
     return advance(parser);
 }
@@ -219,6 +287,12 @@ static int parse_operand(struct parser *parser, enum precedence loosest)
             return ERR_BAD_OP;
         return next_is(parser, ")") ? advance(parser) : refuse_next(parser, "an operator or ')'");
     }
+    if (next_is(parser, "["))
+        return parse_list(parser);
+    int value = parser->token.kind == TOKEN_WORD ? scope_find(parser->scope, parser->token.text) : -1;
+    if (value >= 0)
+        return parse_indices(parser, (struct node){RULE_ARRAY, .column = column,
+                                                   .spelling = parser->token.text, .value = (unsigned)value});
     form = next_form(parser, functions);
     return form ? parse_call(parser, form) : parse_leaf(parser);
 }
@@ -244,12 +318,25 @@ static int parse_expression(struct parser *parser, enum precedence loosest)
     return 0;
 }
 
-int expr_parse(struct text text, const struct scope *scope, struct node *nodes, size_t *count,
-               struct error *err)
+int expr_parse(struct tree *tree, struct text text, const struct scope *scope, struct error *err)
 {
-    struct parser parser = {.source = text, .scope = scope, .nodes = nodes, .err = err};
+    *tree = (struct tree){0};
+    if (text.size > EXPR_MAX_LENGTH)
+        return error_at(err, EXPR_MAX_LENGTH + 1, "the expression has %zu characters; the limit is %d",
+                        text.size, EXPR_MAX_LENGTH);
+    if (!(tree->nodes = malloc((text.size + 1) * sizeof *tree->nodes)))
+        return error_plan_memory(err);
+    struct parser parser = {.source = text, .scope = scope, .nodes = tree->nodes, .err = err};
     if (advance(&parser) || parse_expression(&parser, BINDS_OR))
         return ERR_BAD_OP;
-    *count = parser.count;
+    tree->count = parser.count;
     return parser.token.kind == TOKEN_END ? 0 : refuse_next(&parser, "an operator or the end");
+}
+
+int expr_check(struct text text, const struct scope *scope, struct error *err)
+{
+    struct tree tree;
+    int failed = expr_parse(&tree, text, scope, err);
+    free(tree.nodes);
+    return failed;
 }

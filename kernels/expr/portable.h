@@ -46,10 +46,4 @@ PORTABLE double canonical_f64(double a)
     return f64_of_bits(a != a ? 0x7ff8000000000000u : bits_of_f64(a));
 }
 
-enum { EXPR_OPERANDS = 20, EXPR_MAX_NUMBERS = 32, EXPR_BLOCK_THREADS = 256 };
-
-/* What varies between the launches of one expression's kernel. */
-struct expr_arguments {
-    const void *operands[EXPR_OPERANDS]; /* the job's values */
-    uint64_t numbers[EXPR_MAX_NUMBERS];  /* each in the low bytes */
-};
+enum { EXPR_BLOCK_THREADS = 256, DIGIT_WORDS = 4 /* of a kernel's argument */ };

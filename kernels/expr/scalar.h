@@ -80,6 +80,7 @@
     PORTABLE T max_##D(T a, T b) { return ((a >= b) | (a != a)) ? a : b; }                                   \
     PORTABLE T floor_##D(T a) { return floor##F(a); }                                                        \
     PORTABLE T ceil_##D(T a) { return ceil##F(a); }                                                          \
+    PORTABLE T truncate_##D(T a) { return trunc##F(a); }                                                     \
     PORTABLE T round_##D(T a) { return rint##F(a); }                                                         \
     BULKY T divide_##D(T a, T b) { return a / b; }                                                           \
     BULKY T sqrt_##D(T a) { return sqrt##F(a); }                                                             \
@@ -88,6 +89,11 @@
     BULKY T sin_##D(T a) { return sin##F(a); }                                                               \
     BULKY T cos_##D(T a) { return cos##F(a); }                                                               \
     BULKY T tanh_##D(T a) { return tanh##F(a); }                                                             \
+    BULKY T tan_##D(T a) { return tan##F(a); }                                                               \
+    BULKY T log2_##D(T a) { return log2##F(a); }                                                             \
+    BULKY T log10_##D(T a) { return log10##F(a); }                                                           \
+    BULKY T log1p_##D(T a) { return log1p##F(a); }                                                           \
+    BULKY T atan2_##D(T a, T b) { return atan2##F(a, b); }                                                   \
     BULKY T power_##D(T a, T b) { return pow##F(a, b); }                                                     \
     BULKY T modulo_##D(T a, T b)                                                                             \
     {                                                                                                        \
@@ -128,3 +134,49 @@ BULKY uint64_t modulo_u64(uint64_t a, uint64_t b) { return b ? a % b : 0; }
 REAL_FUNCTIONS(f32, float, f)
 REAL_FUNCTIONS(f64, double, )
 // clang-format on
+
+#ifndef __CUDACC__
+#include "protocol/half.h"
+#else
+/* As in that header, by the GPU's own conversions where every GPU has them. */
+PORTABLE float f32_of_f16(uint16_t half)
+{
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+    return value;
+}
+
+PORTABLE uint16_t f16_of_f32(float value)
+{
+    uint16_t half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    return value != value ? 0x7e00 : half;
+}
+
+PORTABLE float f32_of_bf16(uint16_t half)
+{
+    return f32_of_bits((uint32_t)half << 16);
+}
+
+PORTABLE uint16_t bf16_of_f32(float value)
+{
+    uint32_t bits = bits_of_f32(value);
+    return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+PORTABLE float f32_rounded_to_odd(double value)
+{
+    float inward = __double2float_rz(value);
+    return f32_of_bits(bits_of_f32(inward) | (inward != value));
+}
+
+PORTABLE uint16_t f16_of_f64(double value)
+{
+    return f16_of_f32(f32_rounded_to_odd(value));
+}
+
+PORTABLE uint16_t bf16_of_f64(double value)
+{
+    return bf16_of_f32(f32_rounded_to_odd(value));
+}
+#endif

@@ -1,59 +1,70 @@
 // A source gives a loop its values, whether it is a bare array or an expression's generated code. It has:
 //   Value                  the type of the values
 //   WIDTH, UNROLL          as in struct tiling
-//   Inputs<N>              what N neighbouring values are computed from
-//   load<N>(first)         reads those, from a flat index that is a multiple of N
-//   value(inputs, k, i)    computes the kth of them, whose flat index is i
+//   fill_table()           which the whole block calls before any value
+//   Inputs<N>              what N neighbouring values are computed from, where N is 1 or WIDTH
+//   load<N>(first)         reads those, all within the array, from a flat index that is a multiple of N
+//   value(inputs, k)       computes the kth of them
 // Reading is apart from computing so that a loop can have several loads in flight.
 #pragma once
 
-#include "kernels/expr/portable.h"
+#include "kernels/expr/pack.cuh"
 
 // Without the second number, the compiler saves registers by issuing loads one at a time.
 #define EXPR_LAUNCH_BOUNDS __launch_bounds__(EXPR_BLOCK_THREADS, 4)
 
-template <int BYTES>
-struct WordOf;
-// clang-format off
-template <> struct WordOf<1> { using Type = uint8_t; };
-template <> struct WordOf<2> { using Type = uint16_t; };
-template <> struct WordOf<4> { using Type = uint32_t; };
-template <> struct WordOf<8> { using Type = uint64_t; };
-template <> struct WordOf<16> { using Type = uint4; };
-// clang-format on
+// Division by a number that is not compiled in, of indices whose top bit is clear.
+template <class Index>
+struct Divisor {
+    const uint64_t *words;
 
-// N elements that move in one access.
-template <class T, int N>
-struct Pack {
-    using Word = typename WordOf<N * sizeof(T)>::Type;
-    Word word;
-
-    PORTABLE static Pack load(const void *array, uint64_t first)
+    PORTABLE Index value() const
     {
-        return {__ldg(reinterpret_cast<const Word *>(static_cast<const T *>(array) + first))};
+        return words[0] >> 8;
     }
 
-    PORTABLE static void store(void *array, uint64_t first, const T (&elements)[N])
+    PORTABLE Index divide(Index index) const
     {
-        Word word;
-        memcpy(&word, elements, sizeof word);
-        *reinterpret_cast<Word *>(static_cast<T *>(array) + first) = word;
-    }
-
-    PORTABLE T operator[](int k) const
-    {
-        T elements[N];
-        memcpy(elements, &word, sizeof word);
-        return elements[k];
+        if constexpr (sizeof(Index) == 4)
+            return __umulhi(2 * index, uint32_t(words[1])) >> uint8_t(words[0]);
+        else
+            return __umul64hi(2 * index, words[1]) >> uint8_t(words[0]);
     }
 };
 
-// The T in the low bytes of `bits`.
-template <class T>
-PORTABLE T from_bits(uint64_t bits)
-{
-    return Pack<T, 1>{static_cast<typename Pack<T, 1>::Word>(bits)}[0];
-}
+// A struct digit over a pack of N elements. The other parameters are as in struct digit_code.
+template <class Index, int N, int STRIDE, int SIZE, bool WRAPS>
+struct Digit {
+    Index base;
+
+    // False if it wraps or steps within the pack in a way that its kind does not allow for.
+    PORTABLE bool locate(Index first, const uint64_t *words)
+    {
+        Divisor<Index> stride{words}, size{words + DIGIT_WORDS / 2};
+        if constexpr (SIZE > 0) {
+            base = N > 1 ? 0 : first / STRIDE % SIZE;
+            return true;
+        } else if constexpr (STRIDE > 0) {
+            base = first / STRIDE;
+            base -= WRAPS ? size.divide(base) * size.value() : 0;
+            return N == 1 || !WRAPS || base + (N - 1) / STRIDE < size.value();
+        } else {
+            Index steps = stride.divide(first);
+            base = steps - (WRAPS ? size.divide(steps) * size.value() : 0);
+            return N == 1 || first - steps * stride.value() + N <= stride.value();
+        }
+    }
+
+    PORTABLE Index operator[](int k) const
+    {
+        if constexpr (SIZE > 0 && N > 1)
+            return k / STRIDE % SIZE;
+        else if constexpr (STRIDE > 0)
+            return base + k / STRIDE;
+        else
+            return base;
+    }
+};
 
 // Gives `value` back in a way that no compiler can follow.
 template <class T>
@@ -68,7 +79,7 @@ __device__ __noinline__ T renewed(T value)
 template <class Source>
 PORTABLE typename Source::Value value_at(const Source &source, uint64_t index)
 {
-    return source.value(source.template load<1>(index), 0, index);
+    return source.value(source.template load<1>(index), 0);
 }
 
 // Calls visit(value, position) for the N elements from each of the positions `first`, `first + step` and so
@@ -89,7 +100,7 @@ PORTABLE void visit_packs(const Source &source, uint64_t origin, uint64_t stride
         for (int u = 0; u < UNROLL; u++)
 #pragma unroll
             for (int k = 0; k < N; k++)
-                visit(source.value(inputs[u], k, index + u * leap + k), first + u * step + k);
+                visit(source.value(inputs[u], k), first + u * step + k);
     }
     if constexpr (UNROLL > 1)
         visit_packs<N, (UNROLL + 3) / 4>(source, origin, stride, first, step, end, visit);

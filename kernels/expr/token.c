@@ -109,7 +109,7 @@ static int read_symbol(struct token *token, char next, struct error *err)
     if (doubled ? is_one_of(c, "&|") : !pair && is_one_of(c, "!="))
         return error_at(err, token->column, "'%.*s' is not an operator; write '%s'", doubled ? 2 : 1,
                         token->text.data, meant);
-    if (pair || is_one_of(c, "+-*/%<>&|^~(),"))
+    if (pair || is_one_of(c, "+-*/%<>&|^~(),[]"))
         return 0;
     if (c > ' ' && c <= '~')
         return error_at(err, token->column, "'%c' is not a number, a name or an operator", c);

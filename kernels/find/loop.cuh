@@ -1,4 +1,4 @@
-// The loop of find's generated kernels over a whole array. The blocks of a wave take their tiles in turn, so
+// The loop of find's generated kernels over a whole array. The blocks of a wave interleave their tiles, so
 // the search moves through the array in order, and stops soon after a hit.
 #pragma once
 
@@ -21,14 +21,17 @@ PORTABLE void find_first(const Source &source, const find_launch &launch)
         block_hit = NONE;
     if (__syncthreads_or(best() < start))
         return;
+    source.fill_table();
 
 #pragma unroll 1
     for (uint32_t round = 0; round < launch.rounds && start < launch.count; round++, start += leap) {
         uint32_t hit = NONE, end = min(launch.count - start, uint64_t(TILE));
         uint64_t known = best();
-        // A pack that starts within the array ends within its padding, where a hit does not count.
-        visit_packs<WIDTH, UNROLL>(source, start, 1, threadIdx.x * WIDTH, STEP, end,
+        uint32_t packed = end - end % WIDTH, single = packed + threadIdx.x;
+        visit_packs<WIDTH, UNROLL>(source, start, 1, threadIdx.x * WIDTH, STEP, packed,
                                    [&](bool truth, uint32_t at) { hit = min(hit, truth ? at : NONE); });
+        if (WIDTH > 1 && single < end && value_at(source, start + single))
+            hit = min(hit, single);
         if (!__syncthreads_or(hit < end || known < start + leap))
             continue;
         if (hit < end)

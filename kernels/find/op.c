@@ -30,20 +30,22 @@ static int find_plan(struct step *step, const struct param_value *values, const 
     return 0;
 }
 
-static void find_finish(struct step *step, const struct target *target)
+static int find_finish(struct step *step, const struct target *target, struct error *err)
 {
     struct reduce_plan *plan = step->plan;
-    reduce_finish(step, target);
-    if (array_count(&step->result) == 1) {
-        step->scratch_bytes = 0;
-        plan->kernel.loop = plan->lines.length ? &find_loop : NULL;
-        plan->kernel.tiling = expr_tiling(step->expr, 0, BYTES_IN_FLIGHT);
-    }
+    if (array_count(&step->result) > 1)
+        return reduce_finish(step, target, err);
+    step->cost = expr_cost(step->expr, &step->result);
+    if (target->backend != BACKEND_CUDA || plan->lines.length == 0)
+        return 0;
+    if (expr_kernel_prepare(&plan->kernel, (struct tiling_wishes){.bytes_in_flight = BYTES_IN_FLIGHT}, err))
+        return (int)err->code;
+    plan->kernel.key->loop = &find_loop;
+    return 0;
 }
 
 struct search {
-    const struct expr *expr;
-    const void *const *operands;
+    const struct evaluation *evaluation;
     uint64_t count;
     _Atomic uint64_t best;
 };
@@ -56,7 +58,7 @@ static void search_task(void *context, size_t task, unsigned slot)
     for (; first < smaller(end, atomic_load(&search->best)); first += RUN_ELEMENTS) {
         uint8_t truths[RUN_ELEMENTS];
         size_t count = smaller(end - first, RUN_ELEMENTS);
-        expr_evaluate(search->expr, search->operands, first, count, truths);
+        expr_evaluate(search->evaluation, first, count, truths);
         const uint8_t *one = memchr(truths, 1, count);
         if (!one)
             continue;
@@ -74,7 +76,9 @@ static void find_run_cpu(const struct step *step, const struct step_memory *memo
         reduce_run_cpu(step, memory, workers);
         return;
     }
-    struct search search = {&plan->kernel.expr, memory->values, plan->lines.length, UINT64_MAX};
+    struct evaluation evaluation;
+    evaluation_start(&evaluation, step->expr, memory->values);
+    struct search search = {&evaluation, plan->lines.length, UINT64_MAX};
     parallel_for(workers, divide_up(search.count, TASK_ELEMENTS), search_task, &search);
     *(uint64_t *)memory->result = search.best;
 }
@@ -112,6 +116,7 @@ const struct op find_op = {
             [PARAM_EXPR] = {"expr", PARAM_EXPRESSION, "the condition, such as x > 100", .fallback = "x != 0"},
             [PARAM_AXIS] = AXIS_PARAM,
         },
+    .takes_halves = true,
     .plan = find_plan,
     .finish = find_finish,
     .release = expr_step_release,

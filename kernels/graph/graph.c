@@ -2,6 +2,7 @@
 
 #include "kernels/expr/expr.h"
 #include "kernels/graph/arena.h"
+#include "kernels/graph/fusion.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -31,10 +32,77 @@ static void scope_add(struct scope *scope, const struct step_request *request, c
     scope->types[scope->x] = type;
 }
 
+static int check_new_name(const struct scope *scope, struct text name, struct error *err)
+{
+    bool is_well_formed = name.size > 0 && name.size <= MAX_STEP_NAME_BYTES;
+    for (size_t i = 0; i < name.size && is_well_formed; i++) {
+        char c = name.data[i];
+        is_well_formed = (c >= 'a' && c <= 'z') || (i > 0 && (c == '_' || (c >= '0' && c <= '9')));
+    }
+    if (!is_well_formed)
+        return error_set(
+            err, ERR_BAD_OP,
+            "as is \"%.*s\"; it must be a lower-case letter, then up to %d of those, digits or '_'",
+            TEXT_ARG(name), MAX_STEP_NAME_BYTES - 1);
+    if (expr_name_is_reserved(name))
+        return error_set(err, ERR_BAD_OP,
+                         "as is \"%.*s\", which has a meaning in expressions; choose another name",
+                         TEXT_ARG(name));
+    int earlier = scope_find(scope, name);
+    if (earlier >= 0)
+        return error_set(err, ERR_BAD_OP, "as is \"%.*s\", which step %u has given already", TEXT_ARG(name),
+                         (unsigned)earlier - scope->input_count + 1);
+    return 0;
+}
+
+static int check_known_name(const struct scope *scope, const char *key, struct text name, struct error *err)
+{
+    if (scope_find(scope, name) >= 0)
+        return 0;
+    scope_refuse(scope, name, err);
+    return error_set(err, ERR_BAD_OP, "%s: %s", key, err->message);
+}
+
+/* Checks the names that a step gives and uses outside expressions, and sets its x. */
+static int enter_step(struct scope *scope, const struct step_request *request, struct error *err)
+{
+    if ((request->as.data && check_new_name(scope, request->as, err)) ||
+        (request->of.data && check_known_name(scope, "of", request->of, err)))
+        return ERR_BAD_OP;
+    if (request->of.data)
+        scope->x = (unsigned)scope_find(scope, request->of);
+    for (size_t i = 0; i < op_param_count(request->op); i++) {
+        const struct param *param = &request->op->params[i];
+        for (size_t item = 0; param->type == PARAM_ARRAY_NAME && item < request->values[i].count; item++)
+            if (check_known_name(scope, param->name, request->values[i].items[item].string, err))
+                return ERR_BAD_OP;
+    }
+    return 0;
+}
+
+int graph_check(const struct graph_request *request, struct error *err)
+{
+    struct scope scope;
+    scope_start(&scope, request);
+    for (const struct step_request *step = request->steps; step < request->steps + request->step_count;
+         step++) {
+        int failed = enter_step(&scope, step, err);
+        for (size_t i = 0; i < op_param_count(step->op) && !failed; i++)
+            if (step->op->params[i].type == PARAM_EXPRESSION && step->values[i].string.data)
+                failed = expr_check(step->values[i].string, &scope, err);
+        if (failed)
+            return graph_blame_step(err, step->op, (size_t)(step - request->steps), request->step_count);
+        scope_add(&scope, step, NULL);
+    }
+    return 0;
+}
+
 static int plan_step(struct step *step, const struct step_request *request, struct scope *scope,
                      const struct target *target, struct error *err)
 {
     const struct op *op = request->op;
+    if (enter_step(scope, request, err))
+        return ERR_BAD_OP;
     *step =
         (struct step){op, scope->x, scope->count, *scope->types[scope->x], .reads = value_set_of(scope->x)};
     if (dtype_is_half(step->x.dtype) && !op->takes_halves)
@@ -55,10 +123,13 @@ static int plan_steps(struct graph *graph, const struct graph_request *request, 
     for (size_t i = 0; i < request->step_count; i++) {
         struct step *step = &graph->steps[graph->step_count++];
         if (plan_step(step, &request->steps[i], &scope, target, err))
-            return graph_blame_step(err, step->op, i, request->step_count);
+            return graph_blame_step(err, request->steps[i].op, i, request->step_count);
         struct graph_value *value = &graph->values[step->result_value];
         value->type = step->result;
         value->is_truth = step->op->is_elementwise && step->expr->is_truth;
+        step->reads = step->expr ? step->expr->reads : step->reads;
+        uint64_t elements = step->expr ? array_count(&step->expr->type) : 0;
+        graph->largest_bytes = larger(graph->largest_bytes, larger(array_bytes(&value->type), elements));
         scope_add(&scope, &request->steps[i], &value->type);
     }
     return 0;
@@ -75,8 +146,6 @@ static void drop_needless_steps(struct graph *graph)
             step_release(step);
             continue;
         }
-        if (step->expr)
-            step->reads = expr_reads(step->expr);
         needed |= step->reads;
         graph->steps[--first_kept] = *step;
     }
@@ -84,16 +153,39 @@ static void drop_needless_steps(struct graph *graph)
     memmove(graph->steps, graph->steps + first_kept, graph->step_count * sizeof *graph->steps);
 }
 
-static void finish_steps(struct graph *graph, const struct target *target)
+static int finish_steps(struct graph *graph, const struct target *target, struct error *err)
 {
     for (struct step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
-        if (step->op->finish)
-            step->op->finish(step, target);
+        if (step->expr)
+            expr_tabulate(step->expr);
+        if (step->op->finish && step->op->finish(step, target, err))
+            return (int)err->code;
         if (step->cost == 0)
             step->cost = array_bytes(&step->x) + array_bytes(&step->result);
         graph->cost += smaller(step->cost, ARRAY_MAX_BYTES);
-        graph->host_bytes += malloc_usable_size(step->plan) + (step->expr ? expr_host_bytes(step->expr) : 0);
+        graph->host_bytes +=
+            malloc_usable_size(step->plan) + (step->expr ? 2 * expr_host_bytes(step->expr) : 0);
     }
+    return 0;
+}
+
+static int fill_graph(struct graph *graph, const struct graph_request *request, const struct target *target,
+                      struct error *err)
+{
+    for (unsigned i = 0; i < graph->value_count; i++)
+        graph->values[i].holder = i;
+    for (size_t i = 0; i < request->input_count; i++)
+        graph->values[i].type = request->inputs[i].type;
+    if (plan_steps(graph, request, target, err))
+        return (int)err->code;
+    drop_needless_steps(graph);
+    graph_fuse(graph);
+    graph_share_copies(graph);
+    drop_needless_steps(graph);
+    if (finish_steps(graph, target, err))
+        return (int)err->code;
+    arena_lay_out(graph, request);
+    return 0;
 }
 
 int graph_plan(struct graph *graph, const struct graph_request *request, const struct target *target,
@@ -108,16 +200,11 @@ int graph_plan(struct graph *graph, const struct graph_request *request, const s
         .steps = calloc(request->step_count + 1, sizeof *graph->steps),
         .host_bytes = value_count * (sizeof *graph->values + sizeof *graph->steps),
     };
-    if (!graph->values || !graph->steps ? error_plan_memory(err) : plan_steps(graph, request, target, err)) {
+    int failed =
+        graph->values && graph->steps ? fill_graph(graph, request, target, err) : error_plan_memory(err);
+    if (failed)
         graph_release(graph);
-        return (int)err->code;
-    }
-    for (size_t i = 0; i < request->input_count; i++)
-        graph->values[i].type = request->inputs[i].type;
-    drop_needless_steps(graph);
-    finish_steps(graph, target);
-    arena_lay_out(graph, request);
-    return 0;
+    return failed;
 }
 
 void graph_release(struct graph *graph)

@@ -30,6 +30,7 @@ struct graph_request {
 struct graph_value {
     struct array_type type;
     bool is_truth;   /* made by an expression that is true or false */
+    unsigned holder; /* the value whose memory holds its bytes; mostly itself */
     uint64_t offset; /* in the arena, if it is stored there */
 };
 
@@ -41,6 +42,8 @@ struct graph {
     size_t step_count;
 
     uint64_t arena_bytes;
+    /* Of any value, stored or not; an expression's elements count as a byte each. It bounds a job's work. */
+    uint64_t largest_bytes;
     uint64_t cost;       /* of the steps together */
     uint64_t host_bytes; /* about what all this takes */
 };

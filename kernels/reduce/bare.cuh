@@ -12,6 +12,10 @@ struct ArraySource {
     using Inputs = Pack<T, N>;
     const void *array;
 
+    PORTABLE void fill_table() const
+    {
+    }
+
     template <int N>
     PORTABLE Pack<T, N> load(uint64_t first) const
     {
@@ -19,7 +23,7 @@ struct ArraySource {
     }
 
     template <int N>
-    PORTABLE T value(const Pack<T, N> &pack, int k, uint64_t) const
+    PORTABLE T value(const Pack<T, N> &pack, int k) const
     {
         return pack[k];
     }

@@ -129,7 +129,7 @@ int reduce_run_cuda_batch(const launch_item *items, size_t count, cudaStream_t s
     for (size_t i = 0; i < count; i++) {
         auto *plan = static_cast<const reduce_plan *>(items[i].step->plan);
         const step_memory &memory = items[i].memory;
-        batch.entries[i] = {memory.values[expr_bare_operand(&plan->kernel.expr)],
+        batch.entries[i] = {memory.values[expr_bare_value(&plan->kernel.expr)],
                             memory.result,
                             items[i].stamp,
                             uint32_t(plan->lines.length),

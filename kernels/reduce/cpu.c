@@ -20,6 +20,7 @@ struct work {
     const struct step_memory *memory;
     struct cut cut;
     fold_fn *fold;
+    const struct evaluation *evaluation;
 };
 
 /* Values that have been computed. Short lines share one evaluation. */
@@ -50,21 +51,20 @@ static const char *read_tile(const struct work *work, struct window *window, uin
                              uint64_t columns, uint64_t limit)
 {
     const struct expr *expr = &work->plan->kernel.expr;
-    const void *const *operands = work->memory->values;
     uint64_t inner = work->plan->lines.inner, size = work->plan->reduction.value_size;
-    int bare = expr_bare_operand(expr);
+    int bare = expr_bare_value(expr);
     if (columns < inner) {
         for (uint64_t row = 0; row < rows; row++)
-            expr_evaluate(expr, operands, first + row * inner, columns,
+            expr_evaluate(work->evaluation, first + row * inner, columns,
                           window->values + row * columns * size);
         return window->values;
     }
     if (bare >= 0)
-        return (const char *)operands[bare] + first * size;
+        return (const char *)work->memory->values[bare] + first * size;
     if (first + rows * columns > window->end) {
         window->first = first;
         window->end = smaller(first + MAX_RUN, limit);
-        expr_evaluate(expr, operands, first, window->end - first, window->values);
+        expr_evaluate(work->evaluation, first, window->end - first, window->values);
     }
     return window->values + (first - window->first) * size;
 }
@@ -120,7 +120,9 @@ void reduce_run_cpu(const struct step *step, const struct step_memory *memory, s
     const struct lines *lines = &plan->lines;
     enum fold fold = plan->reduction.fold;
     struct cut cut = cut_of(lines);
-    struct work work = {plan, memory, cut, cpu_fold_of(fold, expr_dtype(&plan->kernel.expr))};
+    struct evaluation evaluation;
+    evaluation_start(&evaluation, step->expr, memory->values);
+    struct work work = {plan, memory, cut, cpu_fold_of(fold, expr_dtype(step->expr)), &evaluation};
     parallel_for(workers, divide_up(lines->outer, cut.slabs) * cut.splits * cut.strips, fold_task, &work);
 
     const struct partial *partials = memory->scratch;

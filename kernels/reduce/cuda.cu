@@ -77,7 +77,7 @@ int launch(const Kernels &kernels, const void *array, reduce_pass pass, cudaStre
 int reduce_run_cuda(const step *step, const step_memory *memory, cudaStream_t stream, error *err)
 {
     auto *plan = static_cast<const reduce_plan *>(step->plan);
-    int bare = expr_bare_operand(&plan->kernel.expr);
+    int bare = expr_bare_value(&plan->kernel.expr);
     reduce_pass pass = reduce_first_pass(plan);
     pass.output = pass.splits > 1 ? memory->scratch : memory->result;
     int failed =

@@ -15,7 +15,8 @@ PORTABLE void fold_span(Folder &folder, const Source &source, uint64_t start, ui
         for (uint32_t position = from + lane; WIDTH > 1 && position < to; position += lanes)
             add(value_at(source, start + position), position);
     };
-    uint32_t head = min(length, uint32_t(-start % WIDTH)), tail = length - (length - head) % WIDTH;
+    uint32_t head = min(length, uint32_t((WIDTH - start % WIDTH) % WIDTH)),
+             tail = length - (length - head) % WIDTH;
 
     add_singly(0, head);
     visit_packs<WIDTH, UNROLL>(source, start, 1, head + lane * WIDTH, lanes * WIDTH, tail, add);
@@ -55,7 +56,7 @@ template <fold FOLD>
 PORTABLE void deliver(const reduce_pass &pass, partial total, uint64_t line, uint64_t among_partials)
 {
     if (pass.splits > 1)
-        Pack<partial, 1>::store(pass.output, among_partials, {total});
+        Pack<partial, 1>::of({total}).store(pass.output, among_partials);
     else
         partial_finish(FOLD, pass.reduction, total, pass.whole_length, pass.output, line);
 }
@@ -70,6 +71,7 @@ PORTABLE void fold_rows(const Source &source, const reduce_pass &pass)
     uint64_t line = uint64_t(group) * pass.block_lines + (threadIdx.x >> (__ffs(pass.lanes) - 1));
     uint64_t origin = uint64_t(split) * pass.span;
 
+    source.fill_table();
     Own folder(pass.reduction);
     if (line < pass.lines)
         fold_span(folder, source, line * pass.length + origin, min(pass.length - origin, uint64_t(pass.span)),
@@ -94,6 +96,7 @@ PORTABLE void fold_columns(const Source &source, const reduce_pass &pass)
              start = (slab * pass.length + origin) * pass.inner + column;
     uint32_t length = line < pass.lines ? min(pass.length - origin, uint64_t(pass.span)) : 0;
 
+    source.fill_table();
     Own folder(pass.reduction);
     visit_packs<1, UNROLL>(source, start, pass.inner, lane, pass.lanes, length,
                            [&](typename Source::Value value, uint32_t at) { folder.add(value, at); });

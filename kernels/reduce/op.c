@@ -48,6 +48,7 @@ const struct op reduce_op = {
             [PARAM_SKIP_NAN] = {"skip_nan", PARAM_BOOL,
                                 .summary = "leave NaN out, rather than letting it win"},
         },
+    .takes_halves = true,
     .plan = reduce_plan,
     .finish = reduce_finish,
     .release = expr_step_release,

@@ -11,7 +11,8 @@ enum {
     COALESCED_COLUMNS = 64,
 };
 
-static const struct tiling partials_tiling = {1, PARTIALS_UNROLL, 4 * PARTIALS_UNROLL};
+static const struct tiling partials_tiling = {
+    .width = 1, .unroll = PARTIALS_UNROLL, .depth = 4 * PARTIALS_UNROLL};
 
 static uint64_t power_of_two_above(uint64_t n)
 {
@@ -89,18 +90,21 @@ static const struct kernel_loop *loop_of(const struct reduce_plan *plan)
     return &loops[folder][reduce_by_rows(plan->lines.length, plan->lines.inner, plan->kernel.tiling.width)];
 }
 
-static void plan_cuda(struct step *step, struct reduce_plan *plan)
+static int plan_cuda(struct step *step, struct reduce_plan *plan, struct error *err)
 {
     const struct expr *expr = &plan->kernel.expr;
-    bool bare = expr_bare_operand(expr) >= 0;
+    bool bare = expr_bare_value(expr) >= 0;
     step->batchable =
         bare && step->result.rank == 0 && plan->lines.length * expr->bytes_read <= MAX_BATCHABLE_BYTES;
     if (step->batchable)
-        return;
-    plan->kernel.tiling = expr_tiling(expr, 0, BARE_LOAD_BYTES * BARE_UNROLL);
-    plan->kernel.loop = bare ? NULL : loop_of(plan);
+        return 0;
+    if (expr_kernel_prepare(&plan->kernel,
+                            (struct tiling_wishes){.bytes_in_flight = BARE_LOAD_BYTES * BARE_UNROLL}, err))
+        return (int)err->code;
+    plan->kernel.key->loop = bare ? NULL : loop_of(plan);
     for (struct reduce_pass pass = reduce_first_pass(plan); pass.splits > 1; pass = reduce_next_pass(&pass))
         step->scratch_bytes += reduce_pass_bytes(&pass);
+    return 0;
 }
 
 static enum dtype result_dtype(enum reduce_fn fn, enum dtype values)
@@ -138,12 +142,12 @@ void reduce_plan_result(struct step *step, enum reduce_fn fn, bool skip_nan)
     };
 }
 
-void reduce_finish(struct step *step, const struct target *target)
+int reduce_finish(struct step *step, const struct target *target, struct error *err)
 {
     struct reduce_plan *plan = step->plan;
     step->cost = expr_cost(step->expr, &step->result);
     if (target->backend == BACKEND_CUDA)
-        plan_cuda(step, plan);
-    else
-        step->scratch_bytes = reduce_cpu_scratch(&plan->lines);
+        return plan_cuda(step, plan, err);
+    step->scratch_bytes = reduce_cpu_scratch(&plan->lines);
+    return 0;
 }

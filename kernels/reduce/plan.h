@@ -17,7 +17,7 @@ struct reduce_plan {
 
 /* The end of op.plan, from the plan's expression and lines; and op.finish. */
 void reduce_plan_result(struct step *step, enum reduce_fn fn, bool skip_nan);
-void reduce_finish(struct step *step, const struct target *target);
+int reduce_finish(struct step *step, const struct target *target, struct error *err);
 
 uint64_t reduce_cpu_scratch(const struct lines *lines);
 void reduce_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers);

@@ -101,7 +101,8 @@ def test_plan_runs_nothing_and_checks_no_quota(client):
     before = client.call("status")["jobs"]["done"]
     huge = {"dtype": "u16", "shape": [10**6, 10**6, 3]}
     plan = client.call("plan", {"in": [huge], "steps": [{"op": "grayscale"}]})
-    assert plan == {"dtype": "u16", "shape": [10**6, 10**6]}
+    grey = {"dtype": "u16", "shape": [10**6, 10**6]}
+    assert plan == {**grey, "steps": [grey]}
     assert client.call("status")["jobs"]["done"] == before
 
 
@@ -127,7 +128,7 @@ def with_step(**keys):
         ("submit", {"in": [SMALL], 3: 4}, "bad_request", "a key is 3"),
         ("submit", {"in": [SMALL], b"\xff\x00": 4}, "bad_request", "no key"),
         ("submit", {"in": [SMALL], b"in": [SMALL]}, "bad_request", "twice"),
-        ("submit", {"in": [SMALL], "steps": [{"op": "blur"}] * 17}, "bad_request", "0 to 16"),
+        ("submit", {"in": [SMALL], "steps": [{"op": "blur"}] * 65}, "too_large", "0 to 64"),
         ("submit", {"in": [SMALL], "priority": "urgent"}, "bad_request", "low, normal, high"),
         ("submit", {"in": [SMALL], "deadline_ms": float("nan")}, "bad_request", "deadline_ms"),
         ("submit", {"in": [SMALL], "label": "x" * 257}, "bad_request", "256"),

@@ -21,7 +21,7 @@ target_link_libraries(harness PUBLIC server PkgConfig::CMOCKA)
 file(STRINGS ${PROJECT_SOURCE_DIR}/kernels/ops.def ops REGEX "^OP\\(")
 list(TRANSFORM ops REPLACE "OP\\(.*, (.*)\\)" "\\1")
 list(REMOVE_DUPLICATES ops)
-foreach(op IN LISTS ops)
+foreach(op IN LISTS ops ITEMS indexing)
     op_test(${op})
 endforeach()
 
@@ -30,7 +30,7 @@ target_link_options(test_whole_file PRIVATE LINKER:--wrap=access)
 
 add_library(array_cases STATIC array_cases.c expr_reference.c lines_reference.c)
 target_link_libraries(array_cases PUBLIC harness)
-foreach(op map reduce find)
+foreach(op map reduce find layout join indexing)
     target_link_libraries(test_${op} PRIVATE array_cases)
 endforeach()
 
@@ -40,4 +40,5 @@ set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
                                            LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_nvml)
 unit_test(metrics metrics -Wl,--no-as-needed fake_nvml)
 unit_test(expr_kernels array_cases)
+unit_test(graph harness)
 unit_test(protocol protocol)

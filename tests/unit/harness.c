@@ -277,11 +277,13 @@ static void assert_unchanged(const struct block *block, const char *original, co
 }
 
 /* The step gets only the values that it has said it reads. */
-static void run_planned(struct step *step, const struct block *blocks, size_t count, const char *text)
+static void run_planned(struct step *step, const struct graph *graph, const struct block *blocks,
+                        const char *text)
 {
     const void *values[MAX_JOB_VALUES] = {NULL};
-    for (unsigned i = 0; i < count; i++)
-        values[i] = step->reads & value_set_of(i) ? blocks[i].data : NULL;
+    for (unsigned i = 0; i < graph->value_count; i++)
+        if (step->reads & value_set_of(graph->values[i].holder))
+            values[i] = blocks[graph->values[i].holder].data;
     struct block scratch = block_new(step->scratch_bytes, GUARD_BYTES);
     struct step_memory memory = {values[step->x_value], values, blocks[step->result_value].data,
                                  scratch.data};
@@ -306,7 +308,7 @@ int try_step(const struct array *inputs, size_t count, const char *text, struct 
     }
     for (struct step *step = graph.steps; step < graph.steps + graph.step_count; step++) {
         blocks[step->result_value] = block_new(array_bytes(&step->result), GUARD_BYTES);
-        run_planned(step, blocks, graph.value_count, text);
+        run_planned(step, &graph, blocks, text);
     }
     const struct array_type *type = graph_result(&graph);
     *result = array_new(type->dtype, type->rank, type->shape);
@@ -331,9 +333,13 @@ struct array run_step(const struct array *x, const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
 
-    struct array result = {0};
+    /* The input goes as y, beside a src that is other bytes. */
+    char moved[TEXT_SIZE + 8];
+    int op_size = (int)strcspn(text, " ;");
+    snprintf(moved, sizeof moved, "%.*s of=y%s", op_size, text, text + op_size);
+    struct array inputs[] = {{{DTYPE_U8, 1, {5}}, "decoy"}, *x}, result = {0};
     struct error err;
-    if (try_step(x, 1, text, &result, &err))
+    if (try_step(inputs, 2, moved, &result, &err))
         fail_msg("%s: %s", text, err.message);
     return result;
 }

@@ -37,7 +37,7 @@ uint64_t random_below(uint64_t limit);
  * weights=0.5,0.25,0.25" or "reduce skip_nan=true expr=x * y". An `expr` or an `index` takes the rest of the
  * step, and a `;` starts another. */
 
-/* Runs it on `x`, and fails the test on any error. The caller frees the result. */
+/* Runs it on `x`, which is not `src`, and fails the test on any error. The caller frees the result. */
 struct array run_step(const struct array *x, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* The same for 1 to 4 inputs, where the error is the caller's to judge. */
 int try_step(const struct array *inputs, size_t count, const char *text, struct array *result,

@@ -153,8 +153,8 @@ static char *source_of(const struct array *inputs, size_t count, const char *tex
     if (plan_steps(&graph, inputs, count, text, &err))
         fail_msg("%.200s: %s", text, err.message);
     const struct expr_kernel *kernel = graph.steps[0].plan;
-    assert_non_null(kernel->loop);
-    char *source = expr_generate(kernel);
+    assert_non_null(kernel->key->loop);
+    char *source = expr_generate(kernel->key);
     graph_release(&graph);
     return source;
 }
@@ -177,6 +177,19 @@ static void test_numbers_are_arguments(void **state)
         assert_true(share_a_kernel(dtype, "find expr=x > 1", "find expr=x > 200"));
         assert_false(share_a_kernel(dtype, "map expr=x*2", "map expr=x+2"));
     }
+}
+
+static void test_sizes_are_arguments(void **state)
+{
+    (void)state;
+    struct array small = {.type = {DTYPE_U8, 3, {375, 500, 3}}},
+                 large = {.type = {DTYPE_U8, 3, {2161, 3847, 3}}};
+    char *a = source_of(&small, 1,
+                        "slice index=7:300, 450:20:-1;map dtype=f16 expr=x/[1,2,3];transpose axes=2,0,1");
+    char *b =
+        source_of(&large, 1, "slice index=100:, 3001:8:-1;map dtype=f16 expr=x/[9,8,7];transpose axes=2,0,1");
+    assert_string_equal(a, b);
+    free(a), free(b);
 }
 
 #ifdef GPUJOB_HAVE_CUDA
@@ -213,7 +226,19 @@ static void test_kernels_compile(void **state)
         assert_compiles(random.inputs, CASE_INPUTS, text, i % 2 ? 75 : 90);
         expr_case_free(&random);
     }
+    static const char *const on_pictures[] = {
+        "map dtype=bf16 expr=(x/255 - [1,2,3]) / 7;transpose axes=2,0,1",
+        "slice index=:, ::-1;map dtype=f16 expr=x + x[row-1, col+1, 0] * [1,2,3,4,5,6,7,8,9][i1] + i",
+        "slice index=1:, 2:;reduce expr=sin(x) * [1,2,3]",
+        "slice index=::2;find expr=x > ch",
+    };
+    for (size_t i = 0; i < sizeof on_pictures / sizeof on_pictures[0]; i++)
+        assert_compiles(&(struct array){.type = {DTYPE_U8, 3, {i == 1 ? 4000000 : 400, 402, 3}}}, 1,
+                        on_pictures[i], i % 2 ? 75 : 90);
     struct array x = {.type = {DTYPE_F64, 1, {1000}}};
+    for (char *at = stpcpy(text, "map expr=x"); at < text + EXPR_MAX_LENGTH - 20;)
+        at += sprintf(at, "+x[i+%d]", (int)(at - text));
+    assert_compiles(&x, 1, text, 90);
     assert_compiles(&x, 1, "map expr=exp(x) + log(x) + cos(x) + tanh(x) + x**x + (i**1000000000 >> 3)", 90);
     for (char *at = stpcpy(text, "reduce expr=x"); at < text + EXPR_MAX_LENGTH;)
         at += sprintf(at, "+sin(x*%d)", (int)(at - text));
@@ -261,6 +286,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup(test_where_the_cache_lives, use_new_cache),
         cmocka_unit_test_setup(test_the_least_recently_used_files_go, use_new_cache),
         cmocka_unit_test(test_numbers_are_arguments),
+        cmocka_unit_test(test_sizes_are_arguments),
         cmocka_unit_test_setup(test_kernels_compile, use_new_cache),
 #ifdef GPUJOB_HAVE_CUDA
         cmocka_unit_test_setup(test_compiled_kernels_are_kept_by_architecture, use_new_cache),

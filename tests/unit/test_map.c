@@ -176,14 +176,21 @@ static void test_lengths(void **state)
     for_each_length(1 << 17, check_length);
 }
 
+static long double angle_from_left(long double height)
+{
+    return atan2l(height, -3);
+}
+
 static const struct {
     const char *expr;
     long double (*exact)(long double);
     double power, scale;
 } inexact[] = {
-    {"exp(x)", expl, 0, 80},    {"log(x)", logl, 0, 1e6}, {"sin(x)", sinl, 0, 1e7}, {"cos(x)", cosl, 0, 10},
-    {"tanh(x)", tanhl, 0, 5},   {"x**3", NULL, 3, 100},   {"x**4", NULL, 4, 100},   {"x**7", NULL, 7, 100},
-    {"x**-2.5", NULL, -2.5, 9}, {"x**0.5", NULL, 0.5, 9},
+    {"exp(x)", expl, 0, 80},      {"log(x)", logl, 0, 1e6},   {"sin(x)", sinl, 0, 1e7},
+    {"cos(x)", cosl, 0, 10},      {"tanh(x)", tanhl, 0, 5},   {"x**3", NULL, 3, 100},
+    {"x**4", NULL, 4, 100},       {"x**7", NULL, 7, 100},     {"x**-2.5", NULL, -2.5, 9},
+    {"x**0.5", NULL, 0.5, 9},     {"tan(x)", tanl, 0, 100},   {"log2(x)", log2l, 0, 1e6},
+    {"log10(x)", log10l, 0, 1e6}, {"log1p(x)", log1pl, 0, 2}, {"atan2(x, -3)", angle_from_left, 0, 50},
 };
 
 static void test_functions_are_within_4_ulp(void **state)
@@ -232,7 +239,7 @@ static void test_operands_and_shapes(void **state)
     assert_gives(in, 4, "y * 2", array_of(DTYPE_F64, 0, NULL, (double[]){0.2}));
     assert_gives(in, 4, "z", array_of(DTYPE_I16, SHAPE(3), (int16_t[]){4, 5, 6}));
     assert_gives(in, 4, "i", array_of(DTYPE_I64, SHAPE(2, 1), (int64_t[]){0, 1}));
-    assert_refused(in, 4, "map expr=x + y + z", "column 9: z has the shape [3] but x has [2,1]");
+    assert_refused(in, 4, "map expr=z + y + [1, 2]", "column 9: the list has the shape [2] but z has [3]");
     assert_refused(in, 3, "map expr=1 + w", "column 5: w needs a job with 4 inputs");
     for (size_t i = 0; i < COUNT(in); i++)
         array_free(&in[i]);
@@ -257,7 +264,7 @@ static void test_errors_give_their_column(void **state)
         {"x + not x", "column 5: 'not' needs parentheses"},
         {"x && x", "column 3: '&&' is not an operator; write 'and'"},
         {"x = 1", "column 3: '=' is not an operator; write '=='"},
-        {"x[0]", "column 2: '['"},
+        {"x{0}", "column 2: '{'"},
         {"x \xc3\x97 2", "column 3: the byte 0xc3"},
         {"1 + 2x", "column 5: '2x' is not a number"},
         {"x + 1e", "column 5: '1e' is not a number"},

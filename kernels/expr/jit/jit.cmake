@@ -1,6 +1,6 @@
 # Adds run-time compilation to the kernels library, with the text of the headers that it needs.
 
-set(headers expr/portable.h expr/scalar.h expr/source.cuh map/launch.h map/loop.cuh find/launch.h find/loop.cuh
+set(headers expr/portable.h expr/scalar.h expr/pack.cuh expr/source.cuh map/launch.h map/loop.cuh find/launch.h find/loop.cuh
             reduce/partial.h reduce/folders.cuh reduce/loops.cuh)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
 list(LENGTH headers header_count)

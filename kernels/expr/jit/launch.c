@@ -6,9 +6,11 @@
 bool expr_step_ready(struct step *step)
 {
     struct expr_kernel *kernel = step->plan;
-    if (kernel->loop && !kernel->held)
-        kernel->held = cached_kernel_find(kernel);
-    return !kernel->loop || kernel->held;
+    if (!kernel->key || !kernel->key->loop)
+        return true;
+    if (!kernel->held)
+        kernel->held = cached_kernel_find(kernel->key);
+    return kernel->held;
 }
 
 int expr_step_compile(struct step *step, struct error *err)
@@ -16,7 +18,7 @@ int expr_step_compile(struct step *step, struct error *err)
     struct expr_kernel *kernel = step->plan;
     if (expr_step_ready(step))
         return 0;
-    kernel->held = cached_kernel_make(kernel, err);
+    kernel->held = cached_kernel_make(kernel->key, err);
     return kernel->held ? 0 : (int)err->code;
 }
 
@@ -25,11 +27,10 @@ int expr_launch(const struct expr_kernel *kernel, const struct step_memory *memo
 {
     if (blocks > INT32_MAX)
         return error_set(err, ERR_TOO_LARGE, "the array needs more blocks than one launch has; split it");
-    struct expr_arguments arguments;
-    for (unsigned i = 0; i < EXPR_OPERANDS; i++)
-        arguments.operands[i] = expr_reads(&kernel->expr) & value_set_of(i) ? memory->values[i] : NULL;
-    memcpy(arguments.numbers, kernel->expr.numbers, sizeof arguments.numbers);
-    void *parameters[] = {&arguments, (void *)launch};
+    uint64_t words[MAX_WORDS];
+    for (unsigned i = 0; i < kernel->key->word_count; i++)
+        words[i] = i < kernel->array_count ? (uintptr_t)memory->values[kernel->words[i]] : kernel->words[i];
+    void *parameters[] = {words, (void *)launch};
     CUresult status = driver_get()->LaunchKernel(cached_kernel_function(kernel->held), (unsigned)blocks, 1, 1,
                                                  threads, 1, 1, 0, stream, parameters, NULL);
     return cuda_check((cudaError_t)status, "launching an expression's kernel", err);

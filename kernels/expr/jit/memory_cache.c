@@ -16,11 +16,9 @@ struct cached_kernel {
     CUlibrary library;
     CUfunction function;
 
-    /* The key: all that expr_generate reads. */
     uint64_t hash;
-    const struct kernel_loop *loop;
-    unsigned width, unroll, length;
-    struct instruction code[];
+    size_t key_bytes;
+    char key[];
 };
 
 /* The lock is never held over a call that may block. */
@@ -30,17 +28,11 @@ static TAILQ_HEAD(kernel_list,
                   cached_kernel) kernels = TAILQ_HEAD_INITIALIZER(kernels); /* newest use first */
 static unsigned kernel_count;
 
-static size_t code_bytes(const struct expr_kernel *wanted)
-{
-    return wanted->expr.length * sizeof wanted->expr.code[0];
-}
-
-static struct cached_kernel *look_up(const struct expr_kernel *wanted, uint64_t hash)
+static struct cached_kernel *look_up(const struct kernel_key *wanted, uint64_t hash)
 {
     for (struct cached_kernel *kernel = TAILQ_FIRST(&kernels); kernel; kernel = TAILQ_NEXT(kernel, link))
-        if (kernel->hash == hash && kernel->loop == wanted->loop && kernel->width == wanted->tiling.width &&
-            kernel->unroll == wanted->tiling.unroll && kernel->length == wanted->expr.length &&
-            memcmp(kernel->code, wanted->expr.code, code_bytes(wanted)) == 0)
+        if (kernel->hash == hash && kernel->key_bytes == wanted->bytes &&
+            memcmp(kernel->key, wanted, wanted->bytes) == 0)
             return kernel;
     return NULL;
 }
@@ -59,9 +51,9 @@ static void unlist(struct cached_kernel *kernel)
     kernel_count--;
 }
 
-struct cached_kernel *cached_kernel_find(const struct expr_kernel *wanted)
+struct cached_kernel *cached_kernel_find(const struct kernel_key *wanted)
 {
-    uint64_t hash = hash_bytes(0, wanted->expr.code, code_bytes(wanted));
+    uint64_t hash = hash_bytes(0, wanted, wanted->bytes);
     pthread_mutex_lock(&lock);
     struct cached_kernel *kernel = look_up(wanted, hash);
     kernel = kernel && kernel->loaded ? hold(kernel) : NULL;
@@ -81,7 +73,7 @@ struct CUfunc_st *cached_kernel_function(const struct cached_kernel *kernel)
     return kernel->function;
 }
 
-static int compile_for_device(const struct expr_kernel *wanted, struct image *image, struct error *err)
+static int compile_for_device(const struct kernel_key *wanted, struct image *image, struct error *err)
 {
     int device, major = 0, minor = 0;
     cudaError_t status = cudaGetDevice(&device);
@@ -102,7 +94,7 @@ static int compile_for_device(const struct expr_kernel *wanted, struct image *im
     return failed;
 }
 
-static int load(struct cached_kernel *kernel, const struct expr_kernel *wanted, struct error *err)
+static int load(struct cached_kernel *kernel, const struct kernel_key *wanted, struct error *err)
 {
     const struct driver *driver = driver_get();
     if (!driver)
@@ -137,7 +129,7 @@ static struct cached_kernel *take_surplus(void)
 }
 
 /* Gives a reference to the kernel once it is loaded. If nobody is making it, lists and gives `fresh`. */
-static struct cached_kernel *await_or_claim(const struct expr_kernel *wanted, struct cached_kernel *fresh)
+static struct cached_kernel *await_or_claim(const struct kernel_key *wanted, struct cached_kernel *fresh)
 {
     struct cached_kernel *kernel;
     pthread_mutex_lock(&lock);
@@ -153,21 +145,18 @@ static struct cached_kernel *await_or_claim(const struct expr_kernel *wanted, st
     return kernel;
 }
 
-struct cached_kernel *cached_kernel_make(const struct expr_kernel *wanted, struct error *err)
+struct cached_kernel *cached_kernel_make(const struct kernel_key *wanted, struct error *err)
 {
-    struct cached_kernel *fresh = malloc(sizeof *fresh + code_bytes(wanted));
+    struct cached_kernel *fresh = malloc(sizeof *fresh + wanted->bytes);
     if (!fresh) {
         error_format(err, ERR_NO_MEMORY, "the daemon has no host memory left for the expression's kernel");
         return NULL;
     }
     *fresh = (struct cached_kernel){
-        .hash = hash_bytes(0, wanted->expr.code, code_bytes(wanted)),
-        .loop = wanted->loop,
-        .width = wanted->tiling.width,
-        .unroll = wanted->tiling.unroll,
-        .length = wanted->expr.length,
+        .hash = hash_bytes(0, wanted, wanted->bytes),
+        .key_bytes = wanted->bytes,
     };
-    memcpy(fresh->code, wanted->expr.code, code_bytes(wanted));
+    memcpy(fresh->key, wanted, wanted->bytes);
     struct cached_kernel *kernel = await_or_claim(wanted, fresh);
     if (kernel != fresh) {
         free(fresh);

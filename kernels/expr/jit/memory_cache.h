@@ -8,8 +8,8 @@ enum { MEMORY_CACHE_KERNELS = 256 };
 
 /* Each gives a reference to release, or NULL. The first never blocks. The second compiles and loads the
  * kernel or waits for the thread that does, and unloads those least recently used. */
-struct cached_kernel *cached_kernel_find(const struct expr_kernel *wanted);
-struct cached_kernel *cached_kernel_make(const struct expr_kernel *wanted, struct error *err);
+struct cached_kernel *cached_kernel_find(const struct kernel_key *wanted);
+struct cached_kernel *cached_kernel_make(const struct kernel_key *wanted, struct error *err);
 void cached_kernel_release(struct cached_kernel *kernel);
 
 /* For cuLaunchKernel. */
