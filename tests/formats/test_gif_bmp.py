@@ -94,6 +94,11 @@ def test_bmp_that_cannot_be_read(files, content, cause):
     assert cause in files.error(files.make("a.bmp", content))
 
 
+def test_bmp_with_alpha_that_it_does_not_declare(files):
+    files.check(files.make("a.bmp", bmp(1, 1, 32, 0, b"", b"\1\2\3\4")), np.uint8([[[3, 2, 1]]]))
+    assert "fourth byte ignored" in files.note
+
+
 def test_bmp_is_still_raw_to_the_raw_flags(files):
     files.make("a.bmp", bmp(4, 1, 24, 0, b"", bytes(range(12))))
     files.check("a.bmp", np.arange(12, dtype="u1"), "--format", "u8", "--offset", 54)

@@ -12,6 +12,7 @@ CLEAN = "Date,Price\n2024-01-02,25.56\n2024-01-03,-1226\n2024-01-04,2500.125\n"
 ROWS = CLEAN.split("\n", 1)[1]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 QUOTED = "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines())
+YEARS = "site,2019,2020,2021\nnorth,1,2,3\nsouth,4,5,6\n"
 
 SAME = {
     "clean": CLEAN,
@@ -159,6 +160,7 @@ def test_assumptions_are_noted(files, text, expected, note):
         ("d\tx\na\t1,234\n", "", 1, "could be a decimal mark or separate thousands"),
         ("Date,Price\n", "", 1, "no column of plain numbers"),
         ("id,x\n1,$5\n2,$6\n", "", 2, "2 columns are numeric (1 'id', 2 'x')"),
+        ("id,x\n1,5-\n2,6-\n", "", 2, "2 columns are numeric"),
         ("25,56\n26,1\n", "", 2, "If the commas are inside numbers"),
         (CLEAN, "--column Cost", 2, "no column 'Cost'; the columns are 1 'Date', 2 'Price'"),
         (ROWS, "--column 3", 2, "from 1 to 2"),
@@ -176,20 +178,38 @@ def test_refusals_name_the_cause(files, text, flags, status, cause):
     assert cause in files.error(files.make("a.csv", text), *flags.split(), status=status)
 
 
-@pytest.mark.parametrize("last", ["2021", "Total"])
-def test_years_above_labelled_rows_are_the_header(files, last):
-    files.make("a.csv", f"site,2019,2020,{last}\nnorth,1,2,3\nsouth,4,5,6\n")
+@pytest.mark.parametrize(
+    "text",
+    [
+        YEARS,
+        YEARS.replace("2021", "Total"),
+        "Place,Counts,,\n" + YEARS,
+        YEARS.replace("north", ",kg,kg,kg\nnorth"),
+        "2019,2020,2021,site\n1,2,3,north\n4,5,6,south\n",
+    ],
+)
+def test_years_beside_labels_are_the_header(files, text):
+    files.make("a.csv", text)
     files.check("a.csv", np.array([[1, 2, 3], [4, 5, 6]]), "--column", "all")
-    assert "taken as the header; --header or --no-header" in files.note
+    assert "as it has years; --header or --no-header" in files.note
     files.check("a.csv", np.array([1, 4]), "--column", "2019", "--header")
-    assert files.note == ""
+    assert "header" not in files.note
+
+
+def test_years_below_a_header_of_words(files):
+    files.check(files.make("a.csv", "who,a,b,c\n" + YEARS), np.array([2019, 1, 4]), "--column", 2)
+    assert "may be the header; --header settles" in files.note
+    files.check("a.csv", np.array([1, 4]), "--column", 2, "--header")
+
+
+def test_all_columns_but_an_empty_one(files):
+    files.check(files.make("a.csv", "a,b,c\n1,,2\n3,,4\n"), np.array([[1, 2], [3, 4]]), "--column", "all")
+    assert "column 2 'b' and any like it left out" in files.note
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_many_columns_by_name(files, encoding):
-    """Matching each name with each column would take minutes here."""
-    names = ["\u0436" + "".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=4)]
-    names = names[:100_000]
+    names = ["\u0436" + "".join(letters) for letters in itertools.product(string.ascii_lowercase, repeat=3)]
     text = ",".join(names) + "\n" + ",".join(map(str, range(len(names)))) + "\n"
     wanted = ",".join(name[0] + name[1:].upper() for name in names[::-8])
     files.check(

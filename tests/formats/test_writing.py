@@ -175,3 +175,44 @@ def test_premultiplied_alpha(files):
 def test_results_that_a_format_cannot_take(files, shape, output, cause):
     np.save("a.npy", np.zeros(shape, "u1"))
     assert cause in files.error("a.npy", output=output, status=2)
+
+
+ALL_HALVES = np.arange(65536, dtype="u2")
+
+
+def test_f16_is_written_as_it_is(files):
+    halves = ALL_HALVES.view("f2").reshape(256, 256)
+    files.gpuctl("upload", "h", files.make("a.raw", halves.tobytes()), "--format", "f16", "--size", "256x256")
+    for name, read in {
+        "b.npy": np.load,
+        "b.tif": tifffile.imread,
+        "b.raw": lambda name: np.fromfile(name, "f2"),
+    }.items():
+        assert files.gpuctl("download", "h", "-o", name).stderr == ""
+        assert (read(name).dtype, read(name).tobytes()) == ("f2", halves.tobytes())
+    files.gpuctl("download", "h", "-o", "b.txt")
+    printed = Path("b.txt").read_text().split()
+    assert_array_equal(np.float64(printed), np.float64([str(half) for half in halves.ravel()]))
+
+
+def test_bf16_is_widened_where_it_must_be(files):
+    wide = (ALL_HALVES.astype("u4") << 16).view("f4").reshape(256, 256)
+    files.gpuctl(
+        "upload", "h", files.make("a.raw", ALL_HALVES.tobytes()), "--format", "bf16", "--size", "256x256"
+    )
+    for name, read in {"b.npy": np.load, "b.tif": tifffile.imread}.items():
+        assert "bf16 samples widened to f32" in files.gpuctl("download", "h", "-o", name).stderr
+        assert (read(name).dtype, read(name).tobytes()) == ("f4", wide.tobytes())
+    files.gpuctl("download", "h", "-o", "b.raw")
+    assert Path("b.raw").read_bytes() == ALL_HALVES.tobytes()
+
+    files.gpuctl("download", "h", "-o", "b.txt")
+    positive = slice(1, 0x7F7F)
+    words, values = Path("b.txt").read_text().split()[positive], wide.ravel()[:0x7F80].astype("f8")
+    low, high = (values[positive] + values[:-2]) / 2, (values[positive] + values[2:]) / 2
+    for bits, word, value, least, most in zip(
+        ALL_HALVES[positive], words, values[positive], low, high, strict=True
+    ):
+        assert least < float(word) < most or (bits % 2 == 0 and float(word) in (least, most))
+        digits = len(word.split("e")[0].replace(".", "").strip("0"))
+        assert digits == 1 or not least < float(f"{value:.{digits - 2}e}") < most

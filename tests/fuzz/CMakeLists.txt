@@ -16,7 +16,7 @@ add_custom_target(fuzzers)
 
 add_library(round_trip STATIC round_trip.c)
 target_link_libraries(round_trip PUBLIC formats)
-foreach(reader pnm npy text)
+foreach(reader images pnm npy text)
     fuzz_target(${reader} round_trip)
 endforeach()
 fuzz_target(exif formats)

@@ -164,7 +164,7 @@ static int read_indexed(const struct bmp *bmp)
     size_t start = AT_HEADER + bmp->header_size, entry_size = is_core ? 3 : 4;
     size_t used = is_core ? 0 : load_le32(reading->data + AT_COLOURS_USED), most = 1U << bmp->bits;
     size_t count = used > 0 && used < most ? used : most, present = (bmp->pixel_offset - start) / entry_size;
-    struct palette palette = {.count = count < present ? count : present, .transparent = NO_TRANSPARENCY};
+    struct palette palette = {.count = count < present ? count : present};
     if (palette.count == 0)
         return corrupt(bmp, "its palette is missing");
     for (size_t i = 0; i < palette.count; i++)
@@ -215,6 +215,16 @@ static void read_channel(const struct bmp *bmp, uint8_t *to, size_t step, const 
     }
 }
 
+/* Without masks the fourth byte is spare, but some programs keep alpha there. */
+static bool uses_spare_byte(const struct bmp *bmp)
+{
+    const uint8_t *pixels = file_row(bmp, 0);
+    for (size_t i = 0; bmp->compression == PLAIN && bmp->bits == 32 && i < bmp->height * bmp->width; i++)
+        if (pixels[4 * i + 3] != pixels[3] || pixels[3] % UINT8_MAX != 0)
+            return true;
+    return false;
+}
+
 static int read_colours(const struct bmp *bmp)
 {
     uint32_t masks[4];
@@ -228,6 +238,9 @@ static int read_colours(const struct bmp *bmp)
         for (size_t k = 0; k < image.channels; k++)
             read_channel(bmp, canvas_row(bmp, y, image.channels) + k, image.channels, file_row(bmp, y),
                          masks[k]);
+    if (uses_spare_byte(bmp))
+        note(&bmp->reading->out->notes,
+             "each pixel's fourth byte ignored, as the file does not say that it is alpha");
     return 0;
 }
 

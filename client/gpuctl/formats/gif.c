@@ -8,7 +8,7 @@ struct decoder {
     size_t position;
     bool has_run_out;
     GifFileType *gif;
-    struct palette palette;
+    int transparent; /* an index, or NO_TRANSPARENT_COLOR */
 };
 
 static int on_read(GifFileType *gif, GifByteType *bytes, int count)
@@ -36,7 +36,7 @@ static bool read_extension(struct decoder *decoder)
     if (!DGifGetExtension(decoder->gif, &kind, &block))
         return false;
     if (kind == GRAPHICS_EXT_FUNC_CODE && block && DGifExtensionToGCB(block[0], block + 1, &control))
-        decoder->palette.transparent = control.TransparentColor;
+        decoder->transparent = control.TransparentColor;
     if (kind == COMMENT_EXT_FUNC_CODE)
         decoder->reading->out->origin.metadata.kinds |= METADATA_COMMENTS;
     while (block)
@@ -68,33 +68,33 @@ static bool read_rows(GifFileType *gif, uint8_t *corner, size_t row_bytes)
 static int decode(struct decoder *decoder)
 {
     struct reading *reading = decoder->reading;
-    struct palette *palette = &decoder->palette;
     GifFileType *gif = decoder->gif;
     const GifImageDesc *frame = &gif->Image;
     if (!find_frame(decoder) || !DGifGetImageDesc(gif) || frame->Width == 0 || frame->Height == 0)
         return damaged(decoder);
     const ColorMapObject *map = frame->ColorMap ? frame->ColorMap : gif->SColorMap;
-    palette->count = map ? map->ColorCount : PALETTE_SIZE;
-    for (unsigned i = 0; i < palette->count; i++) {
+    struct palette palette = {.count = map ? map->ColorCount : PALETTE_SIZE,
+                              .has_alpha = decoder->transparent != NO_TRANSPARENT_COLOR};
+    if (palette.has_alpha)
+        palette.transparency[decoder->transparent] = UINT8_MAX;
+    for (unsigned i = 0; i < palette.count; i++) {
         GifColorType colour = map ? map->Colors[i] : (GifColorType){i, i, i};
-        memcpy(palette->colours[i], (uint8_t[]){colour.Red, colour.Green, colour.Blue}, 3);
+        memcpy(palette.colours[i], (uint8_t[]){colour.Red, colour.Green, colour.Blue}, 3);
     }
 
     /* A frame may cover part of the screen, or reach beyond it. */
     int right = frame->Left + frame->Width, bottom = frame->Top + frame->Height;
     size_t width = right > gif->SWidth ? right : gif->SWidth,
            height = bottom > gif->SHeight ? bottom : gif->SHeight;
-    int code = palette_allocate(reading, palette, height, width);
+    int code = palette_allocate(reading, &palette, height, width);
     if (code)
         return code;
     uint8_t *indices = reading->canvas;
     if ((size_t)frame->Width < width || (size_t)frame->Height < height)
-        memset(indices,
-               palette->transparent == NO_TRANSPARENCY ? gif->SBackGroundColor : palette->transparent,
-               height * width);
+        memset(indices, palette.has_alpha ? decoder->transparent : gif->SBackGroundColor, height * width);
     if (!read_rows(gif, indices + frame->Top * width + frame->Left, width))
         return damaged(decoder);
-    palette_apply(reading, palette);
+    palette_apply(reading, &palette);
     if (find_frame(decoder))
         note(&reading->out->notes, ANIMATION_NOTE);
     return 0;
@@ -102,7 +102,7 @@ static int decode(struct decoder *decoder)
 
 int read_gif(struct reading *reading)
 {
-    struct decoder decoder = {.reading = reading, .palette.transparent = NO_TRANSPARENCY};
+    struct decoder decoder = {.reading = reading, .transparent = NO_TRANSPARENT_COLOR};
     int ignored;
     if (!(decoder.gif = DGifOpen(&decoder, on_read, &ignored)))
         return damaged(&decoder);

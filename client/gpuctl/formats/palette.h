@@ -1,19 +1,22 @@
-/* The colour tables of GIF and BMP. */
+/* Colour tables of up to 256 entries. */
 #pragma once
 
 #include "client/gpuctl/formats/codec.h"
 
-enum { PALETTE_SIZE = 256, NO_TRANSPARENCY = -1 };
+enum { PALETTE_SIZE = 256 };
 
+/* Starts zeroed, so that an entry which the file lacks is opaque black. */
 struct palette {
-    uint8_t colours[PALETTE_SIZE][3];
+    uint8_t colours[PALETTE_SIZE][3], transparency[PALETTE_SIZE];
     unsigned count;
-    int transparent; /* an index */
+    bool has_alpha;
 };
 
-/* Makes the canvas for a picture of indices. They go at its start, a byte each, for palette_apply. */
+/* Turns the indices at the start of `samples`, a byte each, into the image's pixels. */
+void palette_expand(const struct palette *palette, const struct image *image, uint8_t *samples);
+
+/* Makes the canvas for a picture of indices, which go at its start. It is grey if the palette is. */
 int palette_allocate(struct reading *reading, const struct palette *palette, uint64_t height, uint64_t width);
 
-/* Turns the indices into colours, or into greys if the palette has nothing else; unless --palette wants them
- * as they are. One that the palette lacks is black. */
+/* Expands the indices on that canvas, unless --palette wants them as they are. */
 void palette_apply(struct reading *reading, const struct palette *palette);

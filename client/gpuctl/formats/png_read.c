@@ -1,5 +1,6 @@
 /* Reads PNG. libpng handles every kind; plain 8- and 16-bit files take a faster way through libdeflate. */
 #include "client/gpuctl/formats/exif.h"
+#include "client/gpuctl/formats/palette.h"
 #include "client/gpuctl/formats/png_filter.h"
 #include "client/gpuctl/formats/samples.h"
 
@@ -157,18 +158,39 @@ static bool unfilter_rows(const struct image *image, uint8_t *filtered, uint8_t 
     return good;
 }
 
-/* Checks the amount of data, and decodes it too if its rows are the image's, not interlaced. */
+static void expand_palette(const struct decoder *decoder, const struct image *image)
+{
+    struct palette palette = {0};
+    png_colorp colours = NULL;
+    png_bytep alphas = NULL;
+    int colour_count = 0, alpha_count = 0;
+    png_get_PLTE(decoder->png, decoder->info, &colours, &colour_count);
+    png_get_tRNS(decoder->png, decoder->info, &alphas, &alpha_count, NULL);
+    for (int i = 0; i < colour_count; i++)
+        memcpy(palette.colours[i], (uint8_t[]){colours[i].red, colours[i].green, colours[i].blue}, 3);
+    for (int i = 0; i < alpha_count; i++)
+        palette.transparency[i] = UINT8_MAX - alphas[i];
+    palette_expand(&palette, image, decoder->reading->canvas);
+}
+
+/* Checks the amount of data, and decodes it too unless it is interlaced, packed, or has a transparent colour.
+ */
 static int try_plain(const struct decoder *decoder, const struct image *image, bool *is_done)
 {
     enum { PASSES = 7 }; /* each of which may add a filter's byte and a part of one to a row */
     size_t row_bytes = png_get_rowbytes(decoder->png, decoder->info);
     bool interlaced = png_get_interlace_type(decoder->png, decoder->info) != PNG_INTERLACE_NONE;
     size_t expected = image->height * (row_bytes + (interlaced ? 2 * PASSES : 1)), size = expected;
+    struct image stored = *image;
+    if (decoder->reading->has_palette)
+        stored.channels = 1;
     uint8_t *filtered = allocate_bulk(size);
     int code = inflate_rows(decoder, filtered, &size);
     *is_done = code == 0 && !interlaced && size == expected &&
-               png_get_bit_depth(decoder->png, decoder->info) >= 8 && row_bytes == image_row_bytes(image) &&
-               unfilter_rows(image, filtered, decoder->reading->canvas);
+               png_get_bit_depth(decoder->png, decoder->info) >= 8 && row_bytes == image_row_bytes(&stored) &&
+               unfilter_rows(&stored, filtered, decoder->reading->canvas);
+    if (*is_done && stored.channels != image->channels)
+        expand_palette(decoder, image);
     free(filtered);
     return code;
 }

@@ -141,9 +141,9 @@ double sample_value(const void *samples, size_t index, enum dtype dtype)
     switch (dtype) {
         FOR_EACH_DTYPE(LOAD)
     default: {
-        uint16_t half;
-        memcpy(&half, (const char *)samples + index * sizeof half, sizeof half);
-        return dtype == DTYPE_F16 ? f32_of_f16(half) : f32_of_bf16(half);
+        float wide;
+        widen_halves(&wide, (const char *)samples + index * dtype_size(dtype), 1, dtype);
+        return wide;
     }
     }
 }
@@ -151,8 +151,11 @@ double sample_value(const void *samples, size_t index, enum dtype dtype)
 /* From the back, so that no half is overwritten before it is read. */
 void widen_halves(float *to, const void *from, size_t count, enum dtype dtype)
 {
-    while (count-- > 0)
-        to[count] = (float)sample_value(from, count, dtype);
+    while (count-- > 0) {
+        uint16_t half;
+        memcpy(&half, (const char *)from + count * sizeof half, sizeof half);
+        to[count] = dtype == DTYPE_F16 ? f32_of_f16(half) : f32_of_bf16(half);
+    }
 }
 
 double dtype_full_scale(enum dtype dtype)

@@ -55,7 +55,7 @@ static bool is_number_and_unit(struct text cell)
 
 static bool is_decorated_number(struct text cell)
 {
-    static const char *const signs[] = {"$", "-$", "\u20ac", "\u00a3", "\u00a5", "%"};
+    static const char *const signs[] = {"$", "-$", "\u20ac", "\u00a3", "\u00a5", "%", "-"};
     if (cell.size > 2 && cell.data[0] == '(' && cell.data[cell.size - 1] == ')')
         return is_number((struct text){cell.data + 1, cell.size - 2});
     for (size_t i = 0; i < sizeof signs / sizeof *signs; i++) {

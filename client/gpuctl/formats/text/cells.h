@@ -12,8 +12,8 @@ struct text text_trim(struct text text);
 
 enum cell_kind { CELL_MISSING, CELL_NUMBER, CELL_OTHER };
 
-/* $12, 12%, (12) and 12 kg count as numbers here. They are not read, but their column must not be passed over
- * for another. */
+/* $12, 12%, (12), 12- and 12 kg count as numbers here. They are not read, but their column must not be passed
+ * over for another. */
 enum cell_kind cell_kind(struct text cell);
 
 /* Empty, NA, or another way to say so. */

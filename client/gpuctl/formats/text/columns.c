@@ -154,7 +154,25 @@ static int want(struct table *table, size_t first, size_t stop, bool numeric_onl
     return 0;
 }
 
-static int want_item(struct table *table, const struct request_item *item, struct error *err)
+static int want_all(struct table *table, struct notes *notes, struct error *err)
+{
+    char label[COLUMN_LABEL_SIZE];
+    if (table->least_width == 0)
+        return bad_file(err, "the text has no column of plain numbers");
+    for (size_t i = 0; i < table->width; i++) {
+        const struct column *column = &table->columns[i];
+        if (column->numbers + column->others == 0 &&
+            (column->name.size > 0 || (i > 0 && i < table->least_width))) {
+            note(notes, "column %s and any like it left out, as its first rows are empty",
+                 column_label(label, table, i));
+            break;
+        }
+    }
+    return want(table, 0, table->width, true, err);
+}
+
+static int want_item(struct table *table, const struct request_item *item, struct notes *notes,
+                     struct error *err)
 {
     char shown[QUOTED_SIZE], list[COLUMN_LIST_SIZE];
     size_t first = position_of(item->text, table->width), last;
@@ -167,8 +185,7 @@ static int want_item(struct table *table, const struct request_item *item, struc
         return error_set(err, ERR_BAD_REQUEST, "%zu columns are named %s; give --column a number: %s",
                          item->matches, shown, list_columns(list, table, false));
     if (is_all(item->text))
-        return table->least_width ? want(table, 0, table->width, true, err)
-                                  : bad_file(err, "the text has no column of plain numbers");
+        return want_all(table, notes, err);
     if (range_of(item->text, table->width, &first, &last))
         return first <= last && last <= table->width
                    ? want(table, first - 1, last, false, err)
@@ -219,9 +236,9 @@ int table_choose_columns(struct table *table, struct column_request *request, st
         match_column(request, table->columns[i].name, i);
     const struct request_item *whole = &request->items[request->count];
     if (whole->matches == 1)
-        return want_item(table, whole, err);
+        return want_item(table, whole, notes, err);
     int code = 0;
     for (size_t i = 0; i < request->count && code == 0; i++)
-        code = want_item(table, &request->items[i], err);
+        code = want_item(table, &request->items[i], notes, err);
     return code;
 }

@@ -11,18 +11,17 @@ struct series {
     bool is_even;   /* its steps are all the same, and not 0 */
     bool is_sorted; /* they all have one sign */
     bool has_fraction;
-    bool has_corner; /* the first cell is empty, or above labels */
+    bool has_corner; /* the first cell is empty, or some column has labels */
 };
 
 static struct series series_of(const struct table *table, const struct records *records)
 {
-    struct series series = {.is_even = true,
-                            .is_sorted = true,
-                            .has_corner = !table->columns[0].numeric || records->cells[0].size == 0};
+    struct series series = {.is_even = true, .is_sorted = true, .has_corner = records->cells[0].size == 0};
     double last = 0;
     for (size_t i = 0; i < records->count && i < table->width; i++) {
         struct decimal number;
         struct text cell = records->cells[i];
+        series.has_corner |= !table->columns[i].numeric && table->columns[i].others > 0;
         if (!table->columns[i].numeric ||
             !(decimal_parse(cell, '.', &number) || decimal_parse(cell, ',', &number)))
             continue;
@@ -59,7 +58,7 @@ enum header_likeness survey_first_row(struct survey *survey, const char *row)
 
     bool is_regular = top.is_even && (top.count >= 3 || (top.count == 2 && fabs(top.step) == 1));
     if (top.years == top.count && top.is_sorted) {
-        if (is_regular && !(second.years == second.count && second.is_even))
+        if (is_regular && !(second.years > 0 && second.years == second.count && second.is_even))
             return top.has_corner ? LIKE_A_HEADER : MAY_BE_A_HEADER;
         return years_below == 0 && (top.count > 1 || top.has_corner) ? MAY_BE_A_HEADER : LIKE_A_ROW;
     }

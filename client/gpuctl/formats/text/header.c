@@ -157,28 +157,36 @@ static bool names_all_but_first(struct survey *survey, const struct heading *hea
     return is_so;
 }
 
-/* Takes the first row for the header, if --header or its look says so. */
+/* Takes the first row for the header, if --header or its look says so. Below a header of words, only years
+ * are suspected. */
 static void settle_first_row(struct survey *survey, struct heading *heading)
 {
     const struct table *table = survey->table;
-    enum header_likeness likeness = survey->header == HEADER_PRESENT ? LIKE_A_HEADER
-                                    : heading->header                ? LIKE_A_ROW
-                                                      : survey_first_row(survey, heading->first_row);
+    bool is_told = survey->header == HEADER_PRESENT, has_rival = heading->header && !heading->is_weak;
+    enum header_likeness likeness =
+        heading->is_named ? LIKE_A_ROW : survey_first_row(survey, heading->first_row);
+    if (heading->header && likeness == MAY_BE_A_HEADER)
+        likeness = LIKE_A_ROW;
+    bool is_header = has_rival ? is_told && likeness == LIKE_A_HEADER : is_told || likeness == LIKE_A_HEADER;
     struct records *records = survey_rewind(survey, heading->first_row);
     while (records_next_cells(records) && records->count < table->least_width)
         continue;
-    size_t line = table_line(table, records->start);
-    if (likeness == MAY_BE_A_HEADER)
-        note(survey->notes,
-             "line %zu read as a row, though it may be the header; --header or --no-header settles that",
-             line);
-    if (likeness != LIKE_A_HEADER)
+    if (!is_told && likeness != LIKE_A_ROW)
+        note(survey->notes, "line %zu %s; --header%s settles that", table_line(table, records->start),
+             is_header ? "taken as the header, as it has years"
+                       : "read as a row, though it may be the header",
+             has_rival ? "" : " or --no-header");
+    if (!is_header)
         return;
-    if (survey->header != HEADER_PRESENT)
-        note(survey->notes, "the years in line %zu taken as the header; --header or --no-header settles that",
-             line);
     heading->header = records->start;
     heading->first_row = records->next;
+    if (!records_next_cells(records))
+        return;
+    struct tally below = tally_record(table, records);
+    if (below.kinds[CELL_NUMBER] == 0 && below.kinds[CELL_OTHER] > 0 && looks_like_units(table, records)) {
+        note(survey->notes, "line %zu taken as units", table_line(table, records->start));
+        heading->first_row = records->next;
+    }
 }
 
 int survey_header(struct survey *survey)
@@ -205,7 +213,7 @@ int survey_header(struct survey *survey)
     size_t skipped = heading.first_row && short_line && names_all_but_first(survey, &heading, short_line);
     if (skipped)
         heading.header = short_line;
-    else if (heading.first_row && may_have_header && (!heading.header || heading.is_weak))
+    else if (heading.first_row && may_have_header)
         settle_first_row(survey, &heading);
     table->first_row = heading.first_row ? heading.first_row : table->end;
     if (heading.overridden)
