@@ -6,6 +6,9 @@
 #include "kernels/expr/jit/memory_cache.h"
 #endif
 
+/* A tile can reach past the end of the array, by less than twice its size. */
+enum { MAX_NARROW_COUNT = 1 << 30 };
+
 static unsigned add_word(struct expr_kernel *kernel, uint64_t word)
 {
     kernel->words[kernel->key->word_count] = word;
@@ -77,7 +80,7 @@ int expr_kernel_prepare(struct expr_kernel *kernel, struct tiling_wishes wishes,
     key->length = expr->length, key->literal_count = expr->literal_count;
     key->table_length = expr->table_length, key->table_entries = expr->table_entries;
     key->weight = expr->weight + expr->table_weight;
-    key->is_wide = expr->digit_count > 0 && array_count(&expr->type) > INT32_MAX;
+    key->is_wide = array_count(&expr->type) > MAX_NARROW_COUNT;
     move_out_arguments(kernel);
     return 0;
 }

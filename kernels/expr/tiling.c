@@ -145,7 +145,9 @@ static bool rows_suit(const struct expr *expr, struct tiling tiling, bool may_be
 static unsigned choose_width(const struct expr *expr, const struct instruction *code, struct tiling tiling,
                              struct tiling_wishes wishes)
 {
-    unsigned widest = larger(expr->widest_read ? expr->widest_read : 4, wishes.stored_size);
+    /* Tiles are stored through shared memory, so their packs may be two accesses wide. */
+    unsigned stored_size = tiling.rows > 1 ? wishes.stored_size / 2 : wishes.stored_size;
+    unsigned widest = larger(expr->widest_read ? expr->widest_read : 4, stored_size);
     for (unsigned vector = ACCESS_BYTES / widest; vector > 1; vector /= 2) {
         tiling.width = tiling.period % 2 ? vector * tiling.period : larger(vector, tiling.period);
         if (tiling.width * expr->weight > UNROLLED_WEIGHT || !rows_suit(expr, tiling, wishes.stored_size > 0))

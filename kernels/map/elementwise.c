@@ -69,7 +69,7 @@ static int launch_map(const struct step *step, const struct step_memory *memory,
     const struct expr_kernel *kernel = step->plan;
     struct tiling tiling = kernel->tiling;
     uint64_t count = array_count(&step->result), row_length = tiling.rows > 1 ? tiling.row_length : count;
-    uint64_t across = divide_up(row_length, EXPR_BLOCK_THREADS * tiling.unroll / tiling.rows * tiling.width);
+    uint64_t across = divide_up(row_length, EXPR_BLOCK_THREADS / tiling.rows * tiling.unroll * tiling.width);
     struct map_launch launch = {memory->result, count, row_length, (uint32_t)across};
     return expr_launch(kernel, memory, &launch, across * divide_up(count / row_length, tiling.rows),
                        EXPR_BLOCK_THREADS, stream, err);
