@@ -137,6 +137,23 @@ def test_georeferencing_lasts_as_long_as_the_geometry(files, noise, options):
     assert not PLACE.keys() & tags_of("c.tif").keys()
 
 
+@pytest.mark.parametrize(
+    ("step", "is_kept"),
+    [
+        (["slice", "--index", "..., ::-1"], True),
+        (["slice", "--index", "..., 0"], True),
+        (["slice", "--index", "::-1"], False),
+        (["slice", "--index", "..., ::-1, :"], False),
+        (["slice", "--index", "..., 0", "--then", "transpose"], False),
+    ],
+)
+def test_georeferencing_of_a_picture_that_keeps_its_size(files, noise, step, is_kept):
+    write_geotiff("a.tif", noise((5, 5, 3)) | 1, "0")
+    said = files.gpuctl("submit", *step, "a.tif", "-o", "b.tif").stderr
+    assert (PLACE.keys() <= tags_of("b.tif").keys()) == is_kept
+    assert ("georeferencing dropped" in said) != is_kept
+
+
 @pytest.mark.parametrize(("dtype", "space"), [("u1", "cielab"), ("u2", "cielab"), ("u1", "icclab")])
 def test_lab(files, dtype, space):
     """The colours are sRGB's primaries, as CSS Color 4 gives them in CIELAB."""

@@ -216,3 +216,12 @@ def test_bf16_is_widened_where_it_must_be(files):
         assert least < float(word) < most or (bits % 2 == 0 and float(word) in (least, most))
         digits = len(word.split("e")[0].replace(".", "").strip("0"))
         assert digits == 1 or not least < float(f"{value:.{digits - 2}e}") < most
+
+
+@pytest.mark.parametrize(("dtype", "written"), [("f16", "f2"), ("bf16", "f4")])
+def test_large_result_of_halves(files, noise, dtype, written):
+    """Large enough for the daemon to write a plain file itself."""
+    values = noise(300_000)
+    assert_array_equal(
+        np.load(files.write(values, "a.npy", "--dtype", dtype)), values.astype(written), strict=True
+    )
