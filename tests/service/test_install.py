@@ -192,6 +192,12 @@ def test_the_package_makes_its_user_and_groups(unpacked):
     assert {"gpujob", "gpujobd"} <= set(re.findall(r"^\w+", (root / "etc/group").read_text(), re.M))
 
 
+def systemd_analyze():
+    if os.geteuid() != 0 and not Path("/run/systemd").exists():
+        pytest.skip("systemd-analyze needs /run/systemd, which only root can make")
+    return need("systemd-analyze")
+
+
 def test_systemd_accepts_the_units(installed):
     units = installed.prefix / "lib/systemd"
     names = [
@@ -203,7 +209,7 @@ def test_systemd_accepts_the_units(installed):
     ]
     for folder, checked in (("system", names), ("user", names[:2])):
         command = [
-            need("systemd-analyze"),
+            systemd_analyze(),
             "verify",
             "--man=no",
             *(units / folder / name for name in checked),
@@ -220,7 +226,7 @@ def test_the_service_is_hardened_without_breaking_cuda(installed, name):
     )
     assert not re.search(breaking, unit.read_text(), re.M)
     assert re.findall("^DeviceAllow=(.*)", unit.read_text(), re.M) == ["char-nvidia* rw", "/dev/dxg rw"]
-    report = run(need("systemd-analyze"), "security", "--offline=true", "--no-pager", unit)
+    report = run(systemd_analyze(), "security", "--offline=true", "--no-pager", unit)
     assert float(re.search(r"exposure level for .*: ([\d.]+)", report)[1]) <= 2.0
 
 
