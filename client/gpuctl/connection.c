@@ -1,5 +1,7 @@
 #include "client/gpuctl/connection.h"
 
+#include "protocol/text.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,6 +80,16 @@ struct array_type type_from_daemon(const struct gpujob_type *type)
     struct array_type result = {.dtype = (enum dtype)type->dtype, .rank = type->rank};
     memcpy(result.shape, type->shape, sizeof result.shape);
     return result;
+}
+
+bool value_type(const struct gpujob_value *map, struct array_type *type)
+{
+    const struct gpujob_value *shape = gpujob_value_get(map, "shape");
+    int dtype = text_find(text_of(value_text(map, "dtype")), dtype_names);
+    *type = (struct array_type){.dtype = dtype < 0 ? DTYPE_U8 : (enum dtype)dtype};
+    for (; type->rank < ARRAY_MAX_RANK && gpujob_value_at(shape, type->rank); type->rank++)
+        type->shape[type->rank] = gpujob_value_uint(gpujob_value_at(shape, type->rank));
+    return dtype >= 0;
 }
 
 const char *value_text(const struct gpujob_value *map, const char *key)

@@ -23,5 +23,8 @@ int error_from_daemon(struct error *err, const struct gpujob_error *cause);
 struct gpujob_type type_to_daemon(const struct array_type *type);
 struct array_type type_from_daemon(const struct gpujob_type *type);
 
+/* Reads a map's dtype and shape. False if the dtype is missing or unknown. */
+bool value_type(const struct gpujob_value *map, struct array_type *type);
+
 /* The string under `key`, or "" if there is none. */
 const char *value_text(const struct gpujob_value *map, const char *key);

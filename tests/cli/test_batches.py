@@ -1,6 +1,7 @@
 """Many inputs at once."""
 
 import contextlib
+import gzip
 import os
 import re
 import resource
@@ -81,6 +82,12 @@ def test_earlier_results_are_not_inputs(gpuctl):
     done = gpuctl("submit", "greyscale", "in")
     assert done.stdout == "in/0.greyscale.png\nin/1.greyscale.png\n"
     assert "skipped 2 earlier results (0.blur.png, 1.blur.png)" in done.stderr
+
+
+def test_the_result_of_a_compressed_file_is_not_an_input(gpuctl):
+    Path("a.pgm.gz").write_bytes(gzip.compress(b"P2 2 1 255 3 4\n"))
+    assert gpuctl("submit", "blur", ".").stdout == "./a.blur.pgm\n"
+    assert gpuctl("submit", "reduce", ".").stdout == "7\n"
 
 
 def test_a_name_that_only_looks_like_a_result_is_an_input(gpuctl):

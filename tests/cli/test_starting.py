@@ -1,6 +1,7 @@
 """Finding, starting and stopping the user's own daemon, in folders of the test's own."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +11,7 @@ import pytest
 
 from support.daemon import BACKEND, CHOOSE_A_DAEMON, LIGHT, Daemon
 from support.gpuctl import Gpuctl
+from support.service import after_mounting
 from support.wire import Client
 
 CROWD = 30 if LIGHT else 300
@@ -47,7 +49,8 @@ def run_together(gpuctl, count):
     os.close(gate)
     os.close(key)
     statuses = [process.wait() for process in processes]
-    assert (gpuctl.folder / "output").read_text() == "42\n" * count
+    lines = (gpuctl.folder / "output").read_text().splitlines()
+    assert [line for line in lines if "started a daemon on the CPU" not in line] == ["42"] * count
     assert statuses == [0] * count
 
 
@@ -89,6 +92,19 @@ def test_the_socket_flag_goes_anywhere_and_wins(alone, daemon):
 def test_a_daemon_that_cannot_start_is_explained(alone):
     (alone.folder / "gpujobd.conf").write_text("streems = 4\n")
     assert "streems" in alone.error(*SUM, status=3)
+
+
+def test_an_unused_gpu_is_explained_by_whoever_starts_the_daemon(alone):
+    (alone.folder / "gpujobd.conf").write_text("backend = cpu\n")
+    machine = after_mounting("mount -t tmpfs none /dev; touch /dev/null /dev/nvidia0")
+    assert "this machine has a GPU: the backend setting is cpu" in alone(*SUM, wrapper=machine).stderr
+    assert alone(*SUM).stderr == ""
+    assert "present but unused: the backend setting is cpu" in alone("status").stdout
+
+
+def test_status_shows_what_the_daemon_inherited(alone):
+    alone(*SUM, wrapper=["prlimit", "--fsize=900000000"])
+    assert re.search(r"^Inherits .*RLIMIT_FSIZE=900000000", alone("status").stdout, re.MULTILINE)
 
 
 def test_a_folder_open_to_others_is_refused(alone):

@@ -1,7 +1,9 @@
 /* Parts of paths, and what kind of input a word names. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,6 +33,16 @@ static inline const char *path_extension(const char *path)
 {
     const char *dot = path_name(path) + path_stem_length(path);
     return *dot ? dot + 1 : dot;
+}
+
+/* As path_stem_length, but a.csv.gz has the stem a. */
+static inline int input_stem_length(const char *input)
+{
+    char inner[NAME_MAX + 1];
+    if (strcasecmp(path_extension(input), "gz") != 0)
+        return path_stem_length(input);
+    snprintf(inner, sizeof inner, "%.*s", path_stem_length(input), path_name(input));
+    return path_stem_length(inner);
 }
 
 static inline bool same_file(const struct stat *a, const struct stat *b)

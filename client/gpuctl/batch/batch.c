@@ -34,6 +34,17 @@ static void *run_items(void *argument)
     return NULL;
 }
 
+static void *stack_items(void *argument)
+{
+    struct worker *worker = argument;
+    struct work_queue *queue = &worker->workload->queue;
+    for (struct item *item; (item = work_queue_take(queue));) {
+        item->status = task_stack(worker, item);
+        work_queue_finish(queue, item, item->status != EXIT_DONE);
+    }
+    return NULL;
+}
+
 static void *find_outputs(void *argument)
 {
     struct worker *worker = argument;
@@ -67,7 +78,7 @@ static void work_through(struct batch *batch, struct item **items, size_t count,
         started++;
     if (started == 0)
         work(&batch->workers[0]);
-    else if (work == run_items && progress_is_wanted())
+    else if (work != find_outputs && progress_is_wanted())
         watch_progress(queue);
     for (int i = 0; i < started; i++)
         pthread_join(threads[i], NULL);
@@ -181,7 +192,7 @@ static int conclude(const struct items *items)
         misused += item->status == EXIT_USAGE;
         lost_daemon |= item->status == EXIT_NO_DAEMON;
         if (item->status && ++failed <= LISTED_FAILURES)
-            append(names, sizeof names, "%s%s", failed > 1 ? ", " : "", input_title(item->input));
+            append(names, sizeof names, "%s%s", failed > 1 ? ", " : "", item->title);
     }
     if (failed > LISTED_FAILURES)
         append(names, sizeof names, " and %zu more", failed - LISTED_FAILURES);
@@ -205,14 +216,36 @@ static void print_times(const struct batch *batch, uint64_t elapsed_ns)
     progress_print_times(stage_ns, batch->items.count, batch->worker_count, elapsed_ns);
 }
 
+/* Any input that fails fails the whole, as a stack without it would have its layers in the wrong places. */
+static int stack_and_run(struct batch *batch, struct item **list)
+{
+    const struct items *items = &batch->items;
+    batch->workload.stack = (struct input_stack){.items = items, .memory = &batch->workers[0].samples};
+    int status = items->status ? items->status : task_stack(&batch->workers[0], list[0]);
+    if (status == 0)
+        work_through(batch, list + 1, items->count - 1, stack_items);
+    for (size_t i = 1; i < items->count && status == 0; i++)
+        status = items->all[i].status;
+    if (status)
+        return status;
+
+    stack_finish(&batch->workload.stack);
+    struct item whole = items_stacked(items, batch->workload.submission);
+    work_through(batch, &(struct item *){&whole}, 1, run_items);
+    status = whole.status;
+    item_release(&whole);
+    return status;
+}
+
 /* `list` has room for every item. */
 static int check_and_run(struct batch *batch, struct item **list, struct gpujob *gpu)
 {
     const struct submission *submission = batch->workload.submission;
     struct items *items = &batch->items;
     uint64_t start = clock_ns();
-    size_t suspects;
-    if (collisions_screen(submission, items, list, &suspects))
+    size_t suspects = 0;
+    batch->workload.job_count = submission->stacks ? 1 : items->count;
+    if (!submission->stacks && collisions_screen(submission, items, list, &suspects))
         return EXIT_USAGE;
     connect_workers(batch, gpu);
     int status = open_further_inputs(batch);
@@ -227,14 +260,18 @@ static int check_and_run(struct batch *batch, struct item **list, struct gpujob 
 
     for (size_t i = 0; i < items->count; i++)
         list[i] = &items->all[i];
-    work_through(batch, list, items->count, run_items);
+    if (submission->stacks)
+        status = stack_and_run(batch, list);
+    else
+        work_through(batch, list, items->count, run_items);
     if (flag_value(submission->call, "time"))
         print_times(batch, clock_ns() - start);
-    return conclude(items);
+    return submission->stacks ? status : conclude(items);
 }
 
 static void batch_release(struct batch *batch)
 {
+    stack_release(&batch->workload.stack);
     for (int i = 0; i < batch->with_count; i++) {
         source_close(&batch->workload.with[i]);
         array_memory_release(&batch->workload.with_memory[i]);

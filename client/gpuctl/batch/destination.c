@@ -4,16 +4,6 @@
 
 #include <unistd.h>
 
-/* As path_stem_length, but a.csv.gz has the stem a. */
-static int input_stem_length(const char *input)
-{
-    char inner[NAME_MAX + 1];
-    if (strcasecmp(path_extension(input), "gz") != 0)
-        return path_stem_length(input);
-    snprintf(inner, sizeof inner, "%.*s", path_stem_length(input), path_name(input));
-    return path_stem_length(inner);
-}
-
 bool destination_stem(char out[PATH_MAX], const struct submission *submission, const struct item *item)
 {
     const char *input = item->input, *output = submission->output;

@@ -33,7 +33,9 @@ static void add_item(struct items *items, const char *input, const struct stat *
     }
     bool is_stream =
         names_stdin(input) || strcmp(input, "/dev/stdin") == 0 || (info && !S_ISREG(info->st_mode));
-    items->all[items->count++] = (struct item){.input = or_exit(strdup(input)), .is_stream = is_stream};
+    char *copy = or_exit(strdup(input));
+    items->all[items->count++] =
+        (struct item){.input = copy, .title = input_title(copy), .is_stream = is_stream};
     if (info)
         items->files[items->file_count++] = (struct file_id){info->st_dev, info->st_ino};
 }
@@ -41,7 +43,7 @@ static void add_item(struct items *items, const char *input, const struct stat *
 static int compare_stems(const void *left, const void *right)
 {
     const char *a = *(const char *const *)left, *b = *(const char *const *)right;
-    int a_length = path_stem_length(a), b_length = path_stem_length(b);
+    int a_length = input_stem_length(a), b_length = input_stem_length(b);
     return a_length != b_length ? a_length - b_length : memcmp(a, b, (size_t)a_length);
 }
 
@@ -118,13 +120,32 @@ int items_collect(struct items *items, const struct submission *submission)
     return 0;
 }
 
+struct item items_stacked(const struct items *items, const struct submission *submission)
+{
+    const char *first = items->all[0].input;
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s", submission->inputs[0]);
+    for (size_t length = strlen(name); length > 0 && name[length - 1] == '/';)
+        name[--length] = '\0';
+    bool is_folder = submission->input_count == 1 && strcmp(first, submission->inputs[0]) != 0;
+    bool has_name = path_name(name)[strspn(path_name(name), ".")];
+    append(name, sizeof name, ".%s", path_extension(first));
+    return (struct item){.input = or_exit(strdup(is_folder && has_name ? name : first)),
+                         .title = "the stack",
+                         .is_stream = items->all[0].is_stream};
+}
+
+void item_release(struct item *item)
+{
+    free(item->input);
+    free(item->line);
+    free(item->output);
+}
+
 void items_release(struct items *items)
 {
-    for (size_t i = 0; i < items->count; i++) {
-        free(items->all[i].input);
-        free(items->all[i].line);
-        free(items->all[i].output);
-    }
+    for (size_t i = 0; i < items->count; i++)
+        item_release(&items->all[i]);
     free(items->all);
     free(items->files);
 }

@@ -7,7 +7,8 @@
 
 struct item {
     char *input;
-    bool is_stream; /* stdin or a pipe: it can be read once, and gives a result no name */
+    const char *title; /* for messages */
+    bool is_stream;    /* stdin or a pipe: it can be read once, and gives a result no name */
     bool done;
     int status;
     char *line;   /* to print, once the items before it are done */
@@ -30,6 +31,11 @@ struct items {
 /* Returns 0, or an exit status after saying why. Call items_release either way. */
 int items_collect(struct items *items, const struct submission *submission);
 void items_release(struct items *items);
+
+/* The one item that stands for all under --stack. Its result is named after the folder, if that is the only
+ * input, or else after the first file. Call item_release. */
+struct item items_stacked(const struct items *items, const struct submission *submission);
+void item_release(struct item *item);
 
 /* Whether `path` leads to one of the inputs. */
 bool items_include_file(const struct items *items, const char *path);

@@ -154,9 +154,16 @@ void submission_suggest(const struct submission *submission, const char *input, 
         const struct chain_step *step = &submission->chain->steps[i];
         append_word(line, i ? "--then " : "", step->name);
         append_flags(line, step->params.flags, step->values);
+        if (step->as)
+            append_word(line, "--as ", step->as);
+        if (step->of)
+            append_word(line, "--of ", step->of);
     }
     append(line, sizeof line, " %s", flags);
-    append_word(line, input[0] == '-' && input[1] ? "./" : "", input);
+    for (int i = 0; i < (submission->stacks ? submission->input_count : 1); i++) {
+        input = submission->stacks ? submission->inputs[i] : input;
+        append_word(line, input[0] == '-' && input[1] ? "./" : "", input);
+    }
     for (int i = 0; i < submission->with_count; i++) {
         append_word(line, "--with ", submission->with[i]);
         if (submission->with_columns[i])

@@ -1,4 +1,4 @@
-/* What submit, upload or download was asked to do: one job for each input. */
+/* What submit, upload or download was asked to do: one job for each input, or one for their stack. */
 #pragma once
 
 #include "client/gpuctl/files/source.h"
@@ -38,6 +38,7 @@ struct submission {
     const char *with[MAX_INPUTS - 1];
     const char *with_columns[MAX_INPUTS - 1]; /* NULL where --column holds */
     int with_count;
+    bool stacks;        /* --stack */
     const char *output; /* NULL if not given */
 
     /* Set by submission_parse, from the flags. */

@@ -1,7 +1,7 @@
 #include "client/gpuctl/batch/task.h"
 
 #include "client/gpuctl/base/paths.h"
-#include "client/gpuctl/batch/destination.h"
+#include "client/gpuctl/batch/planning.h"
 #include "client/gpuctl/files/whole_file.h"
 #include "client/gpuctl/steps/geometry.h"
 #include "protocol/clock.h"
@@ -15,12 +15,12 @@ struct task {
     struct worker *worker;
     const struct submission *submission;
     struct item *item;
-    const char *subject; /* the file that a failure would be about */
-    struct source source;
-    const struct origin *origin; /* NULL for a buffer */
+    const char *subject;           /* the file that a failure would be about */
+    struct source opened, *source; /* the latter may be the stack instead */
+    struct planning planning;
+    const struct array_type *type; /* of the planned result */
+    const struct destination *destination;
     struct gpujob_job *job;
-    struct array_type type; /* of the result */
-    struct destination destination;
     struct write_options write;
     struct notes notes;
     uint64_t regions[MAX_INPUTS + 1];
@@ -37,91 +37,63 @@ static bool attach(struct task *task, int fd, uint64_t *region)
     return true;
 }
 
-/* Input 0 is the item's, and the rest are --with's. A plan needs only their types. */
-static void add_input(struct task *task, int index, bool to_run)
+/* Input 0 is the item's, and the rest are --with's. */
+static const struct source *source_of(const struct task *task, int index)
+{
+    return index ? &task->worker->workload->with[index - 1] : task->source;
+}
+
+static void add_input(struct task *task, int index)
 {
     struct worker *worker = task->worker;
-    const struct source *source = index ? &worker->workload->with[index - 1] : &task->source;
+    const struct source *source = source_of(task, index);
     const struct array_memory *memory = index ? &worker->workload->with_memory[index - 1] : &worker->samples;
     const struct decoded *decoded = &source->decoded;
-    struct gpujob_type type = type_to_daemon(&decoded->type);
+    struct gpujob_type type = type_to_daemon(&task->planning.plan.inputs[index].type);
     int fd = memory->has_fd ? memory->fd : -1;
     if (decoded->in_place)
         fd = source->mapping.data ? source->mapping.fd : -1;
     uint64_t region;
     if (source->buffer) {
         gpujob_job_input_named(task->job, source->buffer);
-    } else if (to_run && index == 0 && !decoded->in_place &&
-               array_memory_share(&worker->samples, worker->gpu)) {
+    } else if (index == 0 && !decoded->in_place && array_memory_share(&worker->samples, worker->gpu)) {
         gpujob_job_input_region(task->job, &type, memory->region, 0);
-    } else if (to_run && fd >= 0 && attach(task, fd, &region)) {
+    } else if (fd >= 0 && attach(task, fd, &region)) {
         gpujob_job_input_region(task->job, &type, region, decoded->in_place ? decoded->offset : 0);
     } else {
-        gpujob_job_input(task->job, &type, to_run ? decoded->samples : NULL);
+        gpujob_job_input(task->job, &type, decoded->samples);
     }
 }
 
-static void set_inputs(struct task *task, bool to_run)
+static int decode(struct task *task, struct array_memory *memory)
 {
-    gpujob_job_clear_arrays(task->job);
-    for (int i = 0; i <= task->submission->with_count; i++)
-        add_input(task, i, to_run);
-}
-
-/* Describes the job anew, and learns its result's type and destination. */
-static int plan_as(struct task *task, const struct origin *image)
-{
-    gpujob_job_free(task->job);
-    task->job = gpujob_job_new();
-    chain_describe(task->submission->chain, image, task->job);
-    set_inputs(task, false);
-
-    struct gpujob_type type;
-    struct gpujob_error cause;
-    if (gpujob_plan(task->worker->gpu, task->job, &type, &cause))
-        return error_from_daemon(&task->err, &cause);
-    task->type = type_from_daemon(&type);
-    return destination_choose(&task->destination, task->submission, task->item, task->origin, &task->type,
-                              &task->err);
-}
-
-/* Whether the result has the input's frames, rows and columns, and goes to a format made for them. */
-static bool ends_as_image(const struct task *task)
-{
-    const struct array_type *input = &task->source.decoded.type;
-    enum file_format format = task->destination.format;
-    int outer_rank = input->rank == 4 ? 3 : 2;
-    return task->destination.kind != TO_BUFFER && (format_is_image(format) || format == FORMAT_RAW) &&
-           task->type.rank >= outer_rank &&
-           memcmp(task->type.shape, input->shape, (size_t)outer_rank * sizeof *input->shape) == 0;
+    struct sample_allocator allocator = array_memory_allocator(memory);
+    uint64_t start = clock_ns();
+    int code =
+        source_open(task->source, task->item->input, &task->worker->workload->read, &allocator, &task->err);
+    task->worker->stage_ns[STAGE_DECODE] += clock_ns() - start;
+    return code;
 }
 
 static int open_and_plan(struct task *task)
 {
-    struct worker *worker = task->worker;
-    struct sample_allocator allocator = array_memory_allocator(&worker->samples);
-    uint64_t start = clock_ns();
-    int code = source_open(&task->source, task->item->input, &worker->workload->read, &allocator, &task->err);
-    worker->stage_ns[STAGE_DECODE] += clock_ns() - start;
-    if (code)
-        return code;
-
-    task->origin = task->source.buffer ? NULL : &task->source.decoded.origin;
-    task->notes = task->source.decoded.notes;
-    bool from_image = task->origin && task->origin->is_image;
-    if (from_image && task->submission->chain->has_open_dtype && plan_as(task, task->origin) == 0 &&
-        ends_as_image(task))
-        return 0;
-    return plan_as(task, NULL);
+    if (!task->submission->stacks && decode(task, &task->worker->samples))
+        return task->err.code;
+    struct decoded *decoded = &task->source->decoded;
+    task->notes = decoded->notes;
+    task->planning = (struct planning){.submission = task->submission,
+                                       .item = task->item,
+                                       .origin = names_buffer(task->item->input) ? NULL : &decoded->origin,
+                                       .gpu = task->worker->gpu};
+    return planning_run(&task->planning, task->source, task->worker->workload->with, &task->err);
 }
 
 /* Blames an input that has shrunk under the job, if there is one. */
 static int check_inputs(struct task *task)
 {
     for (int i = 0; i <= task->submission->with_count; i++) {
-        const struct source *source = i ? &task->worker->workload->with[i - 1] : &task->source;
-        if (mapping_check(&source->mapping, &task->err)) {
-            task->subject = input_title(i ? task->submission->with[i - 1] : task->item->input);
+        if (mapping_check(&source_of(task, i)->mapping, &task->err)) {
+            task->subject = i ? input_title(task->submission->with[i - 1]) : task->item->title;
             return task->err.code;
         }
     }
@@ -144,7 +116,7 @@ static int run_job(struct task *task)
         array_memory_detach(&task->worker->samples);
         array_memory_detach(&task->worker->result);
         if (cause.code != GPUJOB_IO)
-            task->subject = input_title(task->item->input);
+            task->subject = task->item->title;
         return check_inputs(task) ? (int)task->err.code : error_from_daemon(&task->err, &cause);
     }
     uint64_t *stage_ns = task->worker->stage_ns;
@@ -154,8 +126,8 @@ static int run_job(struct task *task)
     struct array_type type = type_from_daemon(&reply->type);
     gpujob_reply_free(reply);
 
-    bool as_planned = type.dtype == task->type.dtype && array_same_shape(&type, &task->type);
-    if (!as_planned && task->destination.kind != TO_BUFFER)
+    bool as_planned = type.dtype == task->type->dtype && array_same_shape(&type, task->type);
+    if (!as_planned && task->destination->kind != TO_BUFFER)
         return error_set(&task->err, ERR_IO, "a buffer was replaced while it was being read; try again");
     return check_inputs(task);
 }
@@ -164,8 +136,8 @@ static int run_job(struct task *task)
 static void *run_to_memory(struct task *task)
 {
     struct worker *worker = task->worker;
-    size_t bytes = array_bytes(&task->type);
-    bool holds_input = !task->source.buffer && !task->source.decoded.in_place;
+    size_t bytes = array_bytes(task->type);
+    bool holds_input = !task->source->buffer && !task->source->decoded.in_place;
     struct array_memory *memory =
         holds_input && bytes > worker->samples.size ? &worker->result : &worker->samples;
     void *result = array_memory_reserve(memory, bytes, &task->err);
@@ -182,7 +154,7 @@ static void *run_to_memory(struct task *task)
 static int encode(struct task *task, int fd, const void *result)
 {
     uint64_t start = clock_ns();
-    int code = format_write(fd, &task->write, &task->type, result, &task->notes, &task->err);
+    int code = format_write(fd, &task->write, task->type, result, &task->notes, &task->err);
     task->worker->stage_ns[STAGE_ENCODE] += clock_ns() - start;
     return code;
 }
@@ -191,7 +163,7 @@ static int encode(struct task *task, int fd, const void *result)
 static int run_into_file(struct task *task, struct whole_file *file, const struct plain_header *header,
                          uint64_t region)
 {
-    if (whole_file_reserve(file, header->size + array_bytes(&task->type), &task->err))
+    if (whole_file_reserve(file, header->size + array_bytes(task->type), &task->err))
         return task->err.code;
     if (pwrite(file->fd, header->bytes, header->size, 0) != (ssize_t)header->size)
         return error_set(&task->err, ERR_IO, "cannot write: %s", strerror(errno));
@@ -204,22 +176,22 @@ static int fill_file(struct task *task, struct whole_file *file)
     struct plain_header header;
     struct notes notes = task->notes;
     uint64_t region;
-    if (array_bytes(&task->type) > SMALL_ARRAY_BYTES &&
-        format_plain_header(&task->write, &task->type, &header, &notes) && attach(task, file->fd, &region)) {
+    if (array_bytes(task->type) > SMALL_ARRAY_BYTES &&
+        format_plain_header(&task->write, task->type, &header, &notes) && attach(task, file->fd, &region)) {
         task->notes = notes;
         return run_into_file(task, file, &header, region);
     }
-    task->subject = input_title(task->item->input);
+    task->subject = task->item->title;
     const void *result = run_to_memory(task);
     if (!result)
         return task->err.code;
-    task->subject = task->destination.path;
+    task->subject = task->destination->path;
     return encode(task, file->fd, result);
 }
 
 static int deliver_to_file(struct task *task)
 {
-    const char *path = task->destination.path;
+    const char *path = task->destination->path;
     bool is_named = task->submission->output_kind == OUTPUT_FILE;
     bool replaces_input = items_include_file(task->worker->workload->items, path);
     task->subject = path;
@@ -266,17 +238,17 @@ static int deliver_to_stream(struct task *task)
         return task->err.code;
 
     char prefix[2 * PATH_MAX + NUMBER_TEXT_SIZE] = "", number[NUMBER_TEXT_SIZE];
-    if (workload->items->count > 1)
+    if (workload->job_count > 1)
         append_name_cell(prefix, sizeof prefix, task->item->input, task->write.format);
     /* A single number can wait for the earlier results without holding up a thread. */
-    if (task->type.rank == 0 && format_is_text(task->write.format) && workload->stream == STDOUT_FILENO) {
-        format_number(number, task->type.dtype, result);
+    if (task->type->rank == 0 && format_is_text(task->write.format) && workload->stream == STDOUT_FILENO) {
+        format_number(number, task->type->dtype, result);
         append(prefix, sizeof prefix, "%s", number);
         task->item->line = or_exit(strdup(prefix));
         return 0;
     }
     task->write.row_prefix = *prefix ? prefix : NULL;
-    task->subject = *task->destination.path ? task->destination.path : "stdout";
+    task->subject = *task->destination->path ? task->destination->path : "stdout";
     work_queue_await_earlier(&workload->queue, task->item);
     report_hide_footer();
     int code = encode(task, workload->stream, result);
@@ -287,38 +259,45 @@ static int deliver_to_stream(struct task *task)
 
 static int deliver(struct task *task)
 {
-    task->write = (struct write_options){task->destination.format, task->origin, task->submission->quality,
-                                         NULL, steps_rearrange(task->submission->chain)};
-    set_inputs(task, true);
-    if (task->destination.kind == TO_BUFFER) {
+    task->write = (struct write_options){.format = task->destination->format,
+                                         .origin = task->planning.origin,
+                                         .quality = task->submission->quality,
+                                         .is_rearranged = geometry_pixels_move(&task->planning.plan) ||
+                                                          task->worker->workload->stack.places_differ};
+    task->job = gpujob_job_new();
+    plan_describe(&task->planning.plan, task->job);
+    for (int i = 0; i < task->planning.plan.input_count; i++)
+        add_input(task, i);
+    if (task->destination->kind == TO_BUFFER) {
         gpujob_job_output_buffer(task->job, task->submission->output + 1);
         return run_job(task);
     }
     char shape[SHAPE_TEXT_SIZE], *notes = task->notes.text;
     bool path_is_printed =
-        task->submission->output_kind == OUTPUT_UNNAMED && task->destination.kind == TO_FILE;
-    if (task->destination.fell_back && task->origin && !path_is_printed)
+        task->submission->output_kind == OUTPUT_UNNAMED && task->destination->kind == TO_FILE;
+    if (task->destination->fell_back && task->planning.origin && !path_is_printed)
         append(notes, sizeof task->notes.text, "%swritten as .npy, since %s cannot hold %s %s",
-               *notes ? "; " : "", format_name(task->origin->format), dtype_names[task->type.dtype],
-               shape_format(shape, &task->type));
-    return task->destination.kind == TO_FILE ? deliver_to_file(task) : deliver_to_stream(task);
+               *notes ? "; " : "", format_name(task->planning.origin->format), dtype_names[task->type->dtype],
+               shape_format(shape, task->type));
+    return task->destination->kind == TO_FILE ? deliver_to_file(task) : deliver_to_stream(task);
 }
 
 static void task_init(struct task *task, struct worker *worker, struct item *item)
 {
-    *task = (struct task){.worker = worker,
-                          .submission = worker->workload->submission,
-                          .item = item,
-                          .subject = input_title(item->input)};
+    *task = (struct task){
+        .worker = worker, .submission = worker->workload->submission, .item = item, .subject = item->title};
+    task->type = &task->planning.plan.result;
+    task->destination = &task->planning.destination;
+    task->source = task->submission->stacks ? &worker->workload->stack.source : &task->opened;
 }
 
 static void task_release(struct task *task)
 {
     /* A lone job's regions go with the connection. */
-    for (int i = 0; i < task->region_count && task->worker->workload->items->count > 1; i++)
+    for (int i = 0; i < task->region_count && task->worker->workload->job_count > 1; i++)
         gpujob_detach(task->worker->gpu, task->regions[i], NULL);
     gpujob_job_free(task->job);
-    source_close(&task->source);
+    source_close(&task->opened);
 }
 
 int task_report_failure(const struct submission *submission, const char *input, const char *subject,
@@ -332,6 +311,17 @@ int task_report_failure(const struct submission *submission, const char *input, 
     return err->code == ERR_BAD_REQUEST || err->code == ERR_BAD_OP ? EXIT_USAGE : status;
 }
 
+static void report_notes(const struct task *task)
+{
+    struct workload *workload = task->worker->workload;
+    if (*task->notes.text)
+        report("%s: %s", task->item->title, task->notes.text);
+    for (int kind = 0; kind < NOTE_COUNT; kind++)
+        if (*task->planning.notes.text[kind] && !atomic_exchange(&workload->has_noted[kind], true))
+            report("%s%s: %s", task->item->title, workload->job_count > 1 ? " and any like it" : "",
+                   task->planning.notes.text[kind]);
+}
+
 int task_run(struct worker *worker, struct item *item)
 {
     struct task task;
@@ -341,9 +331,27 @@ int task_run(struct worker *worker, struct item *item)
         code = deliver(&task);
     if (code)
         status =
-            task_report_failure(task.submission, item->input, task.subject, &task.source.decoded, &task.err);
-    else if (*task.notes.text)
-        report("%s: %s", input_title(item->input), task.notes.text);
+            task_report_failure(task.submission, item->input, task.subject, &task.source->decoded, &task.err);
+    else
+        report_notes(&task);
+    task_release(&task);
+    return status;
+}
+
+int task_stack(struct worker *worker, struct item *item)
+{
+    struct task task;
+    task_init(&task, worker, item);
+    if (item != worker->workload->items->all)
+        task.source = &task.opened;
+    /* The stack grows in the first worker's `samples`. */
+    int status = EXIT_DONE;
+    if (decode(&task, &worker->result) ||
+        stack_add(&worker->workload->stack, item, task.source, worker->gpu, &task.err))
+        status =
+            task_report_failure(task.submission, item->input, item->title, &task.source->decoded, &task.err);
+    else if (*task.source->decoded.notes.text)
+        report("%s: %s", item->title, task.source->decoded.notes.text);
     task_release(&task);
     return status;
 }
@@ -352,7 +360,7 @@ void task_find_output(struct worker *worker, struct item *item)
 {
     struct task task;
     task_init(&task, worker, item);
-    if (open_and_plan(&task) == 0 && task.destination.kind == TO_FILE)
-        item->output = or_exit(strdup(task.destination.path));
+    if (open_and_plan(&task) == 0 && task.destination->kind == TO_FILE)
+        item->output = or_exit(strdup(task.destination->path));
     task_release(&task);
 }

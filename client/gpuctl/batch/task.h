@@ -3,18 +3,23 @@
 
 #include "client/gpuctl/batch/array_memory.h"
 #include "client/gpuctl/batch/progress.h"
+#include "client/gpuctl/batch/stack.h"
 #include "client/gpuctl/batch/work_queue.h"
 #include "client/gpuctl/files/source.h"
+#include "client/gpuctl/steps/picture.h"
 
 /* What the threads of a batch share. */
 struct workload {
     const struct submission *submission;
     const struct items *items;
+    size_t job_count;
+    struct input_stack stack;
     struct read_options read;
     struct source with[MAX_INPUTS - 1];
     struct array_memory with_memory[MAX_INPUTS - 1];
     int stream; /* where results that are not files go */
     struct work_queue queue;
+    atomic_bool has_noted[NOTE_COUNT]; /* a note about the steps is given only once */
 };
 
 /* A thread's own. */
@@ -28,6 +33,9 @@ struct worker {
 
 /* Runs the item's job and delivers the result. Returns an exit status, having reported any failure. */
 int task_run(struct worker *worker, struct item *item);
+
+/* Decodes the item into the stack. Returns as task_run does. */
+int task_stack(struct worker *worker, struct item *item);
 
 /* Finds item->output and runs nothing. It stays NULL, silently, if there will be no file. */
 void task_find_output(struct worker *worker, struct item *item);

@@ -121,11 +121,9 @@ static void print_buffers(const struct gpujob_value *list)
     if (count > 0)
         printf("%-*s  %-5s  %14s  %s\n", width, "NAME", "DTYPE", "BYTES", "SHAPE");
     for (size_t i = 0; i < count; i++) {
-        const struct gpujob_value *buffer = gpujob_value_at(list, i),
-                                  *shape = gpujob_value_get(buffer, "shape");
-        struct array_type type = {0};
-        for (; type.rank < ARRAY_MAX_RANK && gpujob_value_at(shape, type.rank); type.rank++)
-            type.shape[type.rank] = gpujob_value_uint(gpujob_value_at(shape, type.rank));
+        const struct gpujob_value *buffer = gpujob_value_at(list, i);
+        struct array_type type;
+        value_type(buffer, &type);
         char shape_text[SHAPE_TEXT_SIZE];
         printf("%-*s  %-5s  %14" PRIu64 "  %s\n", width, value_text(buffer, "buffer"),
                value_text(buffer, "dtype"), gpujob_value_uint(gpujob_value_get(buffer, "bytes")),

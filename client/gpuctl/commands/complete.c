@@ -16,6 +16,8 @@ struct context {
     struct gpujob_reply *ops;
     const struct gpujob_value *op; /* the nearest */
     struct op_flags params;
+    const char *names[MAX_STEPS]; /* given with --as */
+    int name_count;
     const struct flag *pending; /* whose value the word is */
 };
 
@@ -85,6 +87,13 @@ static void offer_inputs(const struct context *context)
         offer_files();
 }
 
+static void offer_arrays(const struct context *context)
+{
+    static const char *const inputs[MAX_INPUTS] = {"src", "y", "z", "w"};
+    for (int i = 0; i < context->name_count + MAX_INPUTS; i++)
+        offer(context, "", i < context->name_count ? context->names[i] : inputs[i - context->name_count]);
+}
+
 static void offer_values(struct context *context)
 {
     const struct flag *flag = context->pending;
@@ -93,6 +102,12 @@ static void offer_values(struct context *context)
             offer_list(context, "", gpujob_value_get(op_param(context->op, i), "choices"), NULL);
             return;
         }
+    if (strcmp(flag->name, "palette") == 0) {
+        offer(context, "", "colours");
+        offer(context, "", "indices");
+    }
+    if (strcmp(flag->name, "of") == 0)
+        offer_arrays(context);
     if (strcmp(flag->value, "OP") == 0)
         offer_list(context, "", ops_of(context), "name");
     for (int i = 0; strcmp(flag->value, "EXT") == 0 && i < FORMAT_COUNT; i++)
@@ -135,6 +150,8 @@ static void take_value(struct context *context, const struct flag *flag, const c
         context->socket = value;
     else if (strcmp(flag->name, "then") == 0)
         set_op(context, value);
+    else if (strcmp(flag->name, "as") == 0 && context->name_count < MAX_STEPS)
+        context->names[context->name_count++] = value;
 }
 
 static void take_flag(struct context *context, struct arguments *arguments, const struct argument *argument)

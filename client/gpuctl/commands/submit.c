@@ -1,8 +1,9 @@
 #include "client/gpuctl/batch/batch.h"
+#include "client/gpuctl/steps/plan.h"
 #include "client/gpuctl/usage/help.h"
 
 /* The flags whose meaning depends on their place. */
-enum { FLAG_THEN, FLAG_WITH, FLAG_WITH_COLUMN, PLACED_FLAG_COUNT };
+enum { FLAG_THEN, FLAG_AS, FLAG_OF, FLAG_WITH, FLAG_WITH_COLUMN, PLACED_FLAG_COUNT };
 
 /* Whether a flag takes a value is the daemon's to say, so this is a first look, for what is needed to reach
  * it. Sets `*named` if anything may be an op. */
@@ -46,7 +47,11 @@ static int store_flag(struct submission *submission, struct chain *chain, struct
     }
     if (chain->count == 0)
         return fail(EXIT_USAGE, "--%s must follow the first op", call->command->flags[index].name);
-    return chain_add(chain, value);
+    if (index == FLAG_THEN)
+        return chain_add(chain, value);
+    struct chain_step *step = &chain->steps[chain->count - 1];
+    *(index == FLAG_AS ? &step->as : &step->of) = value;
+    return 0;
 }
 
 static int parse_and_run(struct invocation *call, struct gpujob *gpu, const struct gpujob_value *ops)
@@ -70,7 +75,10 @@ static int parse_and_run(struct invocation *call, struct gpujob *gpu, const stru
     if (submission.input_count == 0)
         return fail(EXIT_USAGE, "no input; name a file, a folder, @NAME, or - for stdin");
     submission.output = flag_value(call, "output");
-    int status = chain_check(&chain, gpu, 1 + submission.with_count);
+    submission.stacks = flag_value(call, "stack");
+    chain.is_exact = flag_value(call, "exact");
+    chain.keeps_alpha = flag_value(call, "keep-alpha");
+    int status = plan_check_chain(&chain, gpu, 1 + submission.with_count);
     return status ? status : batch_run(&submission, gpu);
 }
 
@@ -114,14 +122,23 @@ const struct command command_submit = {
     .examples = "gpuctl submit blur img.raw\n"
                 "gpuctl submit greyscale --then blur --sigma 2 photos/*.jpg -o out/\n"
                 "gpuctl submit blur --sigma 3 --then map -e '2*src - x' a.png -o sharp.png\n"
+                "gpuctl submit slice --index '100:400, ::-1' a.png -o cropped-and-mirrored.png\n"
+                "gpuctl submit reduce --fn mean --as m --then map -e 'src - m' a.npy\n"
+                "gpuctl submit reduce --fn max --axis 0 --stack slices/ -o brightest.png\n"
                 "gpuctl submit reduce -e 'x*y' a.npy --with b.npy\n"
                 "gpuctl submit ansv --cmp gt --result distance --column Price oil.csv\n",
     .flags =
         {
             [FLAG_THEN] = {"then", 0, "OP", "add a step, whose x is the result of the one before"},
+            [FLAG_AS] = {"as", 0, "NAME", "name the result of the nearest op before it, for later steps"},
+            [FLAG_OF] = {"of", 0, "NAME",
+                         "make a named array, or src, y, z or w, the x of the nearest op before it"},
             [FLAG_WITH] = {"with", 0, "INPUT", "a further array for expressions: y, then z, then w"},
             [FLAG_WITH_COLUMN] = {"with-column", 0, "NAME|N",
                                   "as --column, for the nearest --with before it"},
+            {"stack", 0, NULL, "make all the inputs one array, [N,...], and one job"},
+            {"exact", 0, NULL, "store only the last step in an image's dtype, and not every map"},
+            {"keep-alpha", 0, NULL, "carry an image's alpha unchanged past map and greyscale"},
             WRITE_FLAGS,
             {"jobs", 'j', "N", "how many inputs to work on at once (default: the cores)"},
             READ_FLAGS,

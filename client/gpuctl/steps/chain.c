@@ -1,10 +1,6 @@
 #include "client/gpuctl/steps/chain.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-
-enum { MAX_LIST_VALUES = 16 };
 
 int chain_add(struct chain *chain, const char *op_name)
 {
@@ -58,112 +54,26 @@ int chain_store_flag(struct chain *chain, struct arguments *arguments, const str
     return arguments_store_flag(arguments, argument, call, help, &suggestion);
 }
 
-/* Reads "a,b,c", and returns how many numbers that is; 0 if it is anything else. */
-static int parse_numbers(const char *text, double numbers[MAX_LIST_VALUES])
+bool step_is(const struct chain_step *step, const char *op_name)
 {
-    for (int count = 0; count < MAX_LIST_VALUES;) {
-        char *end;
-        numbers[count++] = strtod(text, &end);
-        if (end == text || (*end && *end != ','))
-            break;
-        if (!*end)
-            return count;
-        text = end + 1;
-    }
-    return 0;
+    return strcmp(value_text(step->op, "name"), op_name) == 0;
 }
 
-/* What is not of the parameter's type goes as text, for the daemon to say what it wants. */
-static void describe_param(struct gpujob_params *params, const struct gpujob_value *param, const char *text)
+const char *step_value(const struct chain_step *step, const char *name)
 {
-    const char *key = value_text(param, "name"), *type = value_text(param, "type");
-    double numbers[MAX_LIST_VALUES];
-    int count = parse_numbers(text, numbers);
-    char *end;
-    errno = 0;
-    long long integer = strtoll(text, &end, 10);
-
-    if (strcmp(type, "bool") == 0) {
-        gpujob_params_bool(params, key, true);
-    } else if (strcmp(type, "int") == 0 && count == 1 && !*end && errno == 0) {
-        gpujob_params_int(params, key, integer);
-    } else if (strcmp(type, "float") == 0 && count == 1) {
-        gpujob_params_float(params, key, numbers[0]);
-    } else if (strstr(type, "floats") && count > 0) {
-        gpujob_params_list(params, key);
-        for (int i = 0; i < count; i++)
-            gpujob_params_float(params, NULL, numbers[i]);
-        gpujob_params_end(params);
-    } else {
-        gpujob_params_string(params, key, text);
-    }
+    for (int i = 0; step->params.flags[i].name; i++)
+        if (strcmp(step->params.flags[i].name, name) == 0)
+            return step->values[i];
+    return NULL;
 }
 
-static void describe_step(const struct chain_step *step, const struct origin *image, struct gpujob_job *job)
+int chain_x_of(const struct chain *chain, int index)
 {
-    struct gpujob_params *params = gpujob_job_step(job, step->name);
-    bool as_image = image && step->dtype_is_open;
-    if (as_image)
-        gpujob_params_string(params, "dtype", dtype_names[image->dtype]);
-    for (int i = 0; step->params.flags[i].name; i++) {
-        if (!step->values[i])
-            continue;
-        char scaled[8192];
-        bool scale = as_image && step->gives_truth && step->params.flags[i].letter == 'e';
-        if (scale)
-            snprintf(scaled, sizeof scaled, "(%s)*%.17g", step->values[i], image->full_scale);
-        describe_param(params, op_param(step->op, i), scale ? scaled : step->values[i]);
-    }
-}
-
-void chain_describe(const struct chain *chain, const struct origin *image, struct gpujob_job *job)
-{
-    for (int i = 0; i < chain->count; i++)
-        describe_step(&chain->steps[i], image, job);
-}
-
-/* Plans one step alone, on made-up inputs. */
-static int probe(struct gpujob *gpu, const struct chain_step *step, const struct gpujob_type *input,
-                 int input_count, struct gpujob_type *result, struct gpujob_error *cause)
-{
-    struct gpujob_job *job = gpujob_job_new();
-    for (int i = 0; i < input_count; i++)
-        gpujob_job_input(job, input, NULL);
-    describe_step(step, NULL, job);
-    int code = gpujob_plan(gpu, job, result, cause);
-    gpujob_job_free(job);
-    return code;
-}
-
-static bool dtype_is_open(const struct chain_step *step)
-{
-    int dtype = flag_find(step->params.flags, &(struct argument){.name = "dtype"});
-    return dtype >= 0 && !step->values[dtype] &&
-           flag_find(step->params.flags, &(struct argument){.name = "expr"}) >= 0;
-}
-
-int chain_check(struct chain *chain, struct gpujob *gpu, int input_count)
-{
-    static const struct gpujob_type image = {GPUJOB_U8, 3, {2, 2, 3}};
-    static const struct gpujob_type array = {GPUJOB_I64, GPUJOB_MAX_RANK, {1, 1, 1, 1, 1, 1, 1, 1}};
-
-    for (struct chain_step *step = chain->steps; step < chain->steps + chain->count; step++) {
-        struct gpujob_type result;
-        struct gpujob_error first, second;
-        /* A refusal that reads the same for two unlike inputs is about neither. */
-        int code = probe(gpu, step, &image, input_count, &result, &first);
-        if (code == GPUJOB_BAD_OP && probe(gpu, step, &array, input_count, &result, &second) &&
-            strcmp(first.message, second.message) == 0)
-            return fail(EXIT_USAGE, "%s", first.message);
-        if (code && code != GPUJOB_BAD_OP)
-            return report_daemon_error(NULL, &first);
-
-        step->dtype_is_open = dtype_is_open(step);
-        chain->has_open_dtype |= step->dtype_is_open;
-        /* Of i64 inputs, only a truth value comes out as u8. */
-        step->gives_truth = step->dtype_is_open &&
-                            probe(gpu, step, &array, input_count, &result, NULL) == 0 &&
-                            result.dtype == GPUJOB_U8;
-    }
-    return 0;
+    const char *of = chain->steps[index].of;
+    if (!of || strcmp(of, "x") == 0)
+        return index - 1;
+    for (int i = 0; i < index; i++)
+        if (chain->steps[i].as && strcmp(chain->steps[i].as, of) == 0)
+            return i;
+    return strcmp(of, "src") == 0 ? FIRST_INPUT : OTHER_INPUT;
 }

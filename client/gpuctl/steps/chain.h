@@ -1,4 +1,4 @@
-/* The steps named on a command line, and how they become a job's. */
+/* The steps named on a command line. */
 #pragma once
 
 #include "client/gpuctl/formats/formats.h"
@@ -11,15 +11,14 @@ struct chain_step {
     const struct gpujob_value *op;
     struct op_flags params;
     const char *values[OP_MAX_FLAGS]; /* as typed; NULL if absent */
-    bool dtype_is_open;               /* it stores an expression, and no --dtype says how */
-    bool gives_truth;                 /* that expression is a truth value */
+    const char *as, *of;              /* NULL if absent */
 };
 
 struct chain {
     const struct gpujob_value *ops; /* all that the daemon has */
     int count;
     struct chain_step steps[MAX_STEPS];
-    bool has_open_dtype;
+    bool is_exact, keeps_alpha; /* --exact, --keep-alpha */
 };
 
 /* These return 0, or an exit status after saying why. */
@@ -30,8 +29,14 @@ int chain_add(struct chain *chain, const char *op_name);
 int chain_store_flag(struct chain *chain, struct arguments *arguments, const struct argument *argument,
                      struct invocation *call, bool *help);
 
-/* Refuses what is wrong whatever the input, before any is read, and learns which steps have an open dtype. */
-int chain_check(struct chain *chain, struct gpujob *gpu, int input_count);
+/* Whether the step runs the op of this name, under any spelling. */
+bool step_is(const struct chain_step *step, const char *op_name);
 
-/* Adds the steps to a job. With `image`, those with an open dtype store their result as that image does. */
-void chain_describe(const struct chain *chain, const struct origin *image, struct gpujob_job *job);
+/* A parameter as typed, by its flag's name; NULL if absent. */
+const char *step_value(const struct chain_step *step, const char *name);
+
+/* Values are numbered as the steps that make them, with these two beside. */
+enum { FIRST_INPUT = -1, OTHER_INPUT = -2 };
+
+/* The value that is a step's x. */
+int chain_x_of(const struct chain *chain, int index);

@@ -1,7 +1,11 @@
+/* What a planned chain does to the places of a picture's pixels. */
 #pragma once
 
-#include "client/gpuctl/steps/chain.h"
+#include "client/gpuctl/steps/plan.h"
 
-/* Whether the steps may move a picture's pixels and yet keep its size, so that its georeferencing and the
- * like would be wrong. */
-bool steps_rearrange(const struct chain *chain);
+/* Whether a step picks or arranges elements: a layout op, or a map that indexes or has a shape. */
+bool geometry_is_laid_out(const struct plan *plan);
+
+/* Whether pixels may end in other rows or columns, so that georeferencing and the like would be wrong even if
+ * the size stays. */
+bool geometry_pixels_move(const struct plan *plan);

@@ -14,6 +14,17 @@ static const char *const examples[] = {
     "blur --radius 10 --column Price oil.csv",
     "map -e '255 - x' photo.png -o negative.png",
     "map -e 'x + y' a.npy --with b.npy -o sum.npy",
+    "map -e 'x * [1, 0.9, 0.7]' photo.png -o warm.png",
+    "slice --index '2:8, 5:15' photo.png -o cropped.png",
+    "slice --index ':, ::-1' photo.png -o mirrored.png",
+    "slice --index '..., 0' photo.png -o red.png",
+    "transpose --axes 1,0,2 photo.png -o transposed.png",
+    "transpose --axes 2,0,1 photo.png -o planes.npy",
+    "reshape --shape -1,3 photo.png -o pixels.npy",
+    "stack --arrays x,y a.npy --with b.npy -o pair.npy",
+    "concat --arrays x,y --axis 1 photo.png --with photo.jpg -o wide.png",
+    "reduce --fn mean --as m --then map -e 'src - m' a.npy",
+    "reduce --fn mean --axis 0 --stack icons/ -o mean.npy",
     "reduce --fn max --skip-nan --column Price oil.csv",
     "reduce -e 'x*y' a.npy --with b.npy",
     "scan --fn min --exclusive --column Price oil.csv",
@@ -50,14 +61,24 @@ const struct gpujob_value *op_param(const struct gpujob_value *op, int index)
     return index < OP_MAX_FLAGS ? gpujob_value_at(gpujob_value_get(op, "params"), (size_t)index) : NULL;
 }
 
+bool param_takes_list(const struct gpujob_value *param)
+{
+    return gpujob_value_bool(gpujob_value_get(param, "list")) || strstr(value_text(param, "type"), "floats");
+}
+
 static const char *placeholder_of(const struct gpujob_value *param)
 {
     const char *type = value_text(param, "type");
+    bool is_list = gpujob_value_bool(gpujob_value_get(param, "list"));
+    if (gpujob_value_bool(gpujob_value_get(param, "expression")))
+        return "EXPR";
     if (strcmp(type, "bool") == 0)
         return NULL;
     if (strcmp(type, "int") == 0)
-        return "N";
-    return strcmp(type, "float") == 0 ? "X" : "VALUE";
+        return is_list ? "N,..." : "N";
+    if (strcmp(type, "float") == 0)
+        return is_list ? "X,..." : "X";
+    return is_list ? "VALUE,..." : "VALUE";
 }
 
 void op_list_flags(const struct gpujob_value *op, struct op_flags *out)
@@ -69,10 +90,8 @@ void op_list_flags(const struct gpujob_value *op, struct op_flags *out)
         snprintf(name, sizeof out->names[i], "%s", value_text(param, "name"));
         for (char *underscore = name; (underscore = strchr(underscore, '_'));)
             *underscore = '-';
-        bool is_expression = strcmp(name, "expr") == 0;
-        out->flags[i] =
-            (struct flag){name, is_expression ? 'e' : 0, is_expression ? "EXPR" : placeholder_of(param),
-                          value_text(param, "summary")};
+        out->flags[i] = (struct flag){name, strcmp(name, "expr") == 0 ? 'e' : 0, placeholder_of(param),
+                                      value_text(param, "summary")};
     }
 }
 
@@ -119,5 +138,5 @@ void op_help(const struct gpujob_value *op)
     if (!*lines)
         append(lines, sizeof lines, "gpuctl submit %s a.npy\n", name);
     help_examples(lines);
-    printf("\nFor inputs, outputs and --then, see gpuctl submit --help.\n");
+    printf("\nFor inputs, outputs, --then, --as and --stack, see gpuctl submit --help.\n");
 }

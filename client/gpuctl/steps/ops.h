@@ -1,4 +1,4 @@
-/* The daemon's ops, as its `ops` method describes them. gpuctl itself knows none. */
+/* The daemon's ops, as its `ops` method describes them. */
 #pragma once
 
 #include "client/gpuctl/connection.h"
@@ -19,6 +19,8 @@ int op_refuse_unknown(const struct gpujob_value *ops, const char *name);
 
 /* NULL past the last. */
 const struct gpujob_value *op_param(const struct gpujob_value *op, int index);
+
+bool param_takes_list(const struct gpujob_value *param);
 
 void op_list_flags(const struct gpujob_value *op, struct op_flags *out);
 
