@@ -224,6 +224,34 @@ static void each_nested_map_has_keys_of_its_own(void **state)
     gpujob_params_free(params);
 }
 
+static void graph_has_names_lists_and_halves(void **state)
+{
+    (void)state;
+    const uint16_t f16[] = {0x3c00, 0x4000, 0x4200, 0x4400}; /* 1, 2, 3, 4 */
+    struct gpujob_job *job = gpujob_job_new();
+    gpujob_job_input(job, &(struct gpujob_type){GPUJOB_F16, 2, {2, 2}}, f16);
+    struct gpujob_params *step = gpujob_job_step(job, "transpose");
+    gpujob_params_string(step, "as", "turned");
+    gpujob_params_list(step, "axes");
+    gpujob_params_int(step, NULL, 1);
+    gpujob_params_int(step, NULL, 0);
+    gpujob_params_end(step);
+    for (int i = 0; i < 62; i++)
+        gpujob_params_string(gpujob_job_step(job, "map"), "expr", "x + 1");
+    step = gpujob_job_step(job, "map");
+    gpujob_params_string(step, "of", "src");
+    gpujob_params_string(step, "expr", "x - turned");
+    gpujob_params_string(step, "dtype", gpujob_dtype_name(GPUJOB_BF16));
+
+    struct gpujob_reply *reply;
+    succeeds(run_once(job, &reply));
+    const uint16_t bf16[] = {0, 0xbf80, 0x3f80, 0}; /* 0, -1, 1, 0 */
+    assert_int_equal(reply->type.dtype, GPUJOB_BF16);
+    assert_int_equal(gpujob_type_bytes(&reply->type), sizeof bf16);
+    assert_memory_equal(reply->data, bf16, sizeof bf16);
+    gpujob_reply_free(reply);
+}
+
 static void buffers_are_kept_listed_and_freed(void **state)
 {
     (void)state;
@@ -384,6 +412,7 @@ int main(int argc, char **argv)
         TEST(plan_needs_no_data_and_shows_the_daemons_errors),
         TEST(parameter_that_is_set_again_keeps_the_last),
         TEST(each_nested_map_has_keys_of_its_own),
+        TEST(graph_has_names_lists_and_halves),
         TEST(buffers_are_kept_listed_and_freed),
         TEST(file_is_read_and_written_as_a_region),
         TEST(deep_pipeline_keeps_each_result_apart),

@@ -200,9 +200,9 @@ static void mistakes_in_building_are_reported_when_sent(void **state)
     gpujob_job_clear_arrays(job);
     gpujob_params_list(gpujob_job_step(job, "greyscale"), "weights");
     fails_with(gpujob_run(gpu, job, NULL, &err), GPUJOB_BAD_REQUEST, "gpujob_params_end");
-    for (int i = 0; i < 16; i++)
+    for (int i = 0; i < 64; i++)
         gpujob_params_int(gpujob_job_step(job, "blur"), "radius", 1);
-    fails_with(gpujob_run(gpu, job, NULL, &err), GPUJOB_BAD_REQUEST, "at most 16 steps");
+    fails_with(gpujob_run(gpu, job, NULL, &err), GPUJOB_BAD_REQUEST, "at most 64 steps");
     fails_with(gpujob_run(gpu, NULL, NULL, &err), GPUJOB_NO_MEMORY, "out of memory");
     fails_with(gpujob_attach(gpu, -1, &(uint64_t){0}, &err), GPUJOB_BAD_REQUEST, "descriptor -1");
     assert_false(becomes_readable(peer, 0));

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import gpujob
 from support.strategies import BORDERS, arrays, assert_same, axes_of, filled, images, rounding_of, seeded
@@ -50,6 +51,133 @@ def test_functions_take_the_methods_parameters(gpu):
 @given(arrays(7), st.sampled_from(["i", "x + y * z", "min(i % 5, y) - pi", "z * 2", "i ** 2 > x"]), st.data())
 def test_map(gpu, x, expr, data):
     check(gpu, "map", chunked(x, data), chunked(np.flip(x), data), 3, expr=expr)
+
+
+def numbered(*shape, chunks=2, dtype=np.int16):
+    return da.from_array(filled(shape, dtype, len(shape), "wide") % 23, chunks=chunks)
+
+
+GRID, TABLE = numbered(5, 7, chunks=(2, 3)), numbered(23, chunks=-1, dtype=np.float32)
+ONE_BLOCK = GRID.rechunk(-1)
+EXPRESSIONS = [
+    ("x * y + z", GRID, numbered(7), numbered(5, 1, chunks=3)),
+    ("x / y", numbered(5, 1), numbered(3, 1, 4, dtype=np.int32)),
+    ("x / 3 + y", numbered(1, 1), numbered(7, dtype=np.float64)),
+    ("x / 3 + y", GRID, np.float64(0.1)),
+    ("y / 3", numbered(9, dtype=np.float64), GRID),
+    ("(src - [1, 2, 3]) / [0.1]", numbered(4, 5, 3)),
+    ("x * [1, 2, 3] + i", numbered(5, 1)),
+    ("[1, 2, 3] * 2", numbered(4, 1)),
+    ("[5, 6, 7][i1 - 2] + x", GRID),
+    ("y[x] / 3", GRID, TABLE),
+    ("y [i0 + i1]", GRID, TABLE),
+    ("y[i0] / 3", numbered(5, dtype=np.int64), TABLE),
+    ("y[i % n0] + x", GRID, TABLE),
+    ("x[i0 - 1, i1] - x + y", ONE_BLOCK, GRID),
+    ("x[i0 + 1, 0] + y", ONE_BLOCK, GRID),
+    ("y[-n0] + y[i0] + y + x", GRID, numbered(7, chunks=-1)),
+    ("(i0 * n1 + i1) / n + x / n0", GRID),
+    ("2 ** n1 + x", GRID),
+    ("i0 / 7", GRID),
+    ("row * width + col * height + ch", GRID),
+    ("row * width + col * height + ch * 1000 + i2 + n2", numbered(3, 5, 4)),
+    ("row * width + col * height + ch * 1000 + i0 * n3", numbered(3, 3, 5, 3, chunks=(2, 2, 3, 2))),
+    ("i4 + n4 * i7 - n7", numbered(1, 1, 1, 1, 3, 1, 1, 3)),
+    ("int(log2(x + 1) + log10(x + 1) * log1p(x)) + isfinite(atan2(x, 1e-1) * tan(0x1f))", GRID),
+]
+
+
+@pytest.mark.parametrize("case", EXPRESSIONS, ids=lambda case: case[0])
+def test_expressions_see_the_whole_array(gpu, case):
+    expr, *inputs = case
+    check(gpu, "map", *inputs, expr=expr)
+    check(gpu, "reduce", *inputs, expr=expr, fn="argmax", axis=0)
+
+
+@pytest.mark.parametrize("fn", ["sum", "mean", "min"])
+def test_reductions_count_what_is_broadcast(gpu, fn):
+    column = da.from_array([[1.0], [np.nan], [4]], chunks=2)
+    params = {"fn": fn, "expr": "x * y + i1", "tolerance": 1e-12}
+    check(gpu, "reduce", column, numbered(7), skip_nan=True, **params)
+    check(gpu, "reduce", numbered(3, 1), numbered(7), axis=1, **params)
+    check(gpu, "find", numbered(3, 1), numbered(7), expr="row == 2 and x + y > 0 and col > 2")
+
+
+@pytest.mark.parametrize(
+    ("expr", "x", "shape"),
+    [
+        ("x + i0 * n", numbered(7), (9, 7)),
+        ("x + [1, 2, 3]", numbered(5, 1), (2, 5, 3)),
+        ("i / 3 + row", GRID, (9, 8)),
+        ("i0 / 3", numbered(3, dtype=np.int32), 20),
+        ("x[i0 // 2, i1 // 2]", ONE_BLOCK, (10, 14)),
+        ("n", GRID, ()),
+        ("x", numbered(7), (0, 7)),
+    ],
+)
+def test_map_with_a_shape(gpu, expr, x, shape):
+    with dask.config.set({"array.chunk-size": "128B"}):
+        check(gpu, "map", x, expr=expr, shape=shape)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.float16, "bfloat16"])
+def test_map_gives_masks_and_halves(gpu, dtype):
+    lazy, whole = (api.map(GRID, expr="x // 9 / 3", dtype=dtype) for api in (gd, gpu))
+    assert (lazy.dtype, lazy.compute().tobytes()) == (whole.dtype, whole.tobytes())
+    for fn in ("max", "argmax", "sum"):
+        check(gpu, "reduce", lazy, fn=fn)
+
+
+@pytest.mark.parametrize("op", ["map", "reduce", "find"])
+@pytest.mark.parametrize("expr", ["x - x[i0 - 1, i1]", "src [0, 0] + y[x]"])
+def test_indexing_across_blocks_is_refused(op, expr):
+    with pytest.raises(gpujob.Error, match=r"bad_op: the expression indexes x.*rechunk"):
+        getattr(gd, op)(GRID, TABLE, expr=expr)
+
+
+def test_a_name_that_only_a_newer_daemon_knows_is_refused(monkeypatch):
+    monkeypatch.setattr("gpujob.dask._elementwise.plan", lambda *_: (GRID.dtype, GRID.shape))
+    with pytest.raises(gpujob.Error, match=r"'random'.*upgrade"):
+        gd.map(GRID, expr="x + random()")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        "1",
+        "-1, 2",
+        "::-1, 1:6:2",
+        "...,None , -2",
+        "4:0:-3,",
+        "-9::-1",
+        "9:-9:-2, :99",
+        "3:3",
+        np.s_[None, 2, ::-3],
+    ],
+    ids=str,
+)
+def test_slice(gpu, index):
+    check(gpu, "slice", GRID, index=index)
+
+
+def test_other_layout_ops(gpu):
+    cube = numbered(3, 4, 5)
+    for axes in (None, (1, -1, 0)):
+        check(gpu, "transpose", cube, axes=axes)
+    for shape in (-1, (12, 5), (5, -1, 3), (2, 30), (1, 60, 1)):
+        check(gpu, "reshape", cube, shape=shape)
+    check(gpu, "reshape", numbered(0, 4), shape=(2, 0, 3))
+    check(gpu, "reshape", numbered(1, 1), shape=())
+    check(gpu, "stack", [GRID, ONE_BLOCK + 1], axis=-1)
+    check(gpu, "concat", GRID, numbered(5, 2), numbered(5, 0), arrays=["y", "src", "z", "y"], axis=1)
+    with pytest.raises(gpujob.Error, match="bad_op"):
+        gd.stack(GRID, GRID.astype(np.uint8))
+
+
+def test_inputs_are_read_as_by_the_methods(gpu):
+    check(gpu, "greyscale", Image.new("CMYK", (4, 3), (0, 255, 255, 0)))
+    with pytest.raises(gpujob.Error, match="read a file first"):
+        gd.reduce("table.npy")
 
 
 @seeded(30)

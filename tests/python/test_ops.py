@@ -24,7 +24,7 @@ def test_methods_match_the_daemons_ops(gpu):
         method = getattr(gpujob.Connection, op["name"])
         _, _, *rest = inspect.signature(method).parameters.values()
         keywords = {p.name: p for p in rest if p.name not in ("others", "options")}
-        assert list(keywords)[: len(op["params"])] == [param["name"] for param in op["params"]]
+        assert list(keywords) == [param["name"] for param in op["params"]]
         for param in op["params"]:
             keyword = keywords[param["name"]]
             assert f"{keyword.name}: " in method.__doc__

@@ -30,8 +30,6 @@ def in_colours(value: Any) -> Any:
 
 
 def as_array(value: ArrayLike) -> NDArray[Any]:
-    if type(value) is np.ndarray:
-        return value
     if type(value).__name__ == "MaskedArray":  # by name, since numpy.ma is slow to import
         raise refusal(
             "an input is a masked array, whose mask would be lost; pass its .filled() or .compressed()"

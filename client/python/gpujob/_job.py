@@ -48,6 +48,16 @@ class Options(TypedDict, total=False):
     timeout: float | None
 
 
+def _operand(value: Input, steps: list[Step]) -> NDArray[Any] | Buffer:
+    if isinstance(value, Buffer):
+        return value
+    return as_array(in_colours(value) if starts_on_an_image(steps) else value)
+
+
+def _is_mask(operand: NDArray[Any] | Buffer) -> bool:
+    return isinstance(operand, Buffer) and operand.dtype == BOOL
+
+
 def _type_of(operand: NDArray[Any] | Buffer) -> dict[str, Any]:
     dtype = operand.dtype if isinstance(operand, Buffer) else sent_dtype(operand.dtype)
     return {"dtype": name_of(dtype), "shape": operand.shape}
@@ -65,10 +75,8 @@ class Job:
 
     def __init__(self, steps: list[Step], inputs: Sequence[Input], options: Options) -> None:
         self.steps = steps  # from wire_steps
-        if starts_on_an_image(steps):
-            inputs = [in_colours(value) for value in inputs]
-        self.inputs = [value if isinstance(value, Buffer) else as_array(value) for value in inputs]
-        self.is_mask = gives_mask(steps, [isinstance(x, Buffer) and x.dtype == BOOL for x in self.inputs])
+        self.inputs = [x if type(x) is np.ndarray else _operand(x, steps) for x in inputs]
+        self.is_mask = gives_mask(steps, map(_is_mask, self.inputs))
         self.options = options
         self.out = options.get("out")
         self.timeout = options.get("timeout")

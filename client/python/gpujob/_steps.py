@@ -103,8 +103,10 @@ def starts_on_an_image(steps: list[Step]) -> bool:
     return next((step.get("op") for step in steps if step.get("op") not in _LAYOUT_OPS), None) in _IMAGE_OPS
 
 
-def gives_mask(steps: list[Step], masks: Sequence[bool]) -> bool:
+def gives_mask(steps: list[Step], masks: Iterable[bool]) -> bool:
     """Whether the result is one that was asked for as bool, or rearranges such. `masks` tells of inputs."""
+    if steps and steps[-1].get("op") not in _LAYOUT_OPS:
+        return isinstance(steps[-1], _MaskStep)
     is_mask = dict(zip(INPUT_NAMES, masks, strict=False))
     is_mask["src"] = is_mask.setdefault("x", False)
     for step in steps:

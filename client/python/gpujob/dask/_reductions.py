@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpujob._dtypes import name_of
-from gpujob._error import refusal
 from gpujob.dask._blocks import as_blocks, da, gpu, ones_along, plan, run_whole
 from gpujob.dask._expression import Expression
 
@@ -106,10 +105,8 @@ def _reduce(step: Step, operands: Sequence[ArrayLike]) -> Array:
     if expression.is_one_job:
         whole: Array = run_whole(step, inputs, planned)
         return whole
-    if name_of(element) == "bf16":
-        raise refusal(
-            "NumPy cannot merge the blocks' results in bfloat16; map the array to float32", "bad_op"
-        )
+    if name_of(element) in ("f16", "bf16"):  # which only a map stores
+        element = np.dtype(np.float32)
     fn = step.get("fn", "find")
     axis = None if step["axis"] is None else step["axis"] % len(shape)
     axes = tuple(range(len(shape))) if axis is None else (axis,)
