@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/graph/scope.h"
+#include "kernels/runtime/slice.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -81,7 +82,8 @@ struct step_memory {
     const void *x;
     const void *const *values; /* the whole table, of which only those that the step reads are there */
     void *result;
-    void *scratch;
+    void *scratch; /* lasts from one slice to the next */
+    struct slice slice;
 };
 
 enum { MAX_BATCH = 32 };
@@ -104,6 +106,7 @@ struct op {
     const char *summary;
     struct param params[OP_MAX_PARAMS]; /* up to the first without a name */
     bool takes_halves;                  /* x may be f16 or bf16 */
+    bool takes_slices;
     bool is_elementwise; /* the result is the values of step.expr, so a reader may compute them */
 
     /* These run on the daemon's loop: quick, and never blocking. `values` parallels `params`. `plan` sets at
@@ -117,7 +120,8 @@ struct op {
 
     /* Launchers write every byte of the result, and are not called for an empty one. They never allocate,
      * and many run at once. A CUDA launcher only enqueues, and keeps no state on the device outside its
-     * scratch. It gets 1 to MAX_BATCH items, of which all or none are batchable. */
+     * scratch. It gets 1 to MAX_BATCH items, of which all or none are batchable. Several are always small,
+     * whole steps, and those with the same kernel should share a launch. */
     void (*run_cpu)(const struct step *step, const struct step_memory *memory, struct workers *workers);
     int (*run_cuda)(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                     struct error *err);

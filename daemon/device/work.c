@@ -145,7 +145,8 @@ void work_execute_scalars(struct work *const *works, size_t count, struct stream
     struct scalar_step steps[MAX_BATCH];
     for (size_t i = 0; i < count; i++) {
         const void *const *input = &works[i]->inputs[0].memory;
-        steps[i] = (struct scalar_step){works[i]->graph->steps, .memory = {*input, input}};
+        steps[i] =
+            (struct scalar_step){works[i]->graph->steps, .memory = {*input, input, .slice = WHOLE_STEP}};
     }
 
     struct error err;

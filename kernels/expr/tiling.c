@@ -17,7 +17,7 @@ enum {
     MAX_UNROLL = 8,
     /* What a program with digits or a table keeps in flight, since its threads have more to set up. */
     SET_UP_BYTES_IN_FLIGHT = 64,
-    MAX_ROWS = 32,
+    MAX_ROWS = 64,
     MIN_TILE_ELEMENTS = 1024,
 };
 
@@ -184,8 +184,10 @@ struct tiling tiling_choose(const struct expr *expr, struct instruction *code, s
 {
     struct tiling tiling = {.period = choose_period(expr), .rows = 1};
     struct digit crosswise = wishes.stored_size > 0 ? expr_crosswise_digit(expr) : (struct digit){0};
-    if (smaller(crosswise.size, MAX_ROWS) * crosswise.stride >= MIN_TILE_ELEMENTS) {
-        tiling.rows = smaller(crosswise.size, MAX_ROWS);
+    /* Up to a warp's worth, a tile takes them all; past that, a power of two leaves no thread idle. */
+    unsigned rows = crosswise.size >= MAX_ROWS ? MAX_ROWS : smaller(crosswise.size, MAX_ROWS / 2);
+    if (rows * crosswise.stride >= MIN_TILE_ELEMENTS) {
+        tiling.rows = rows;
         tiling.row_length = crosswise.stride;
     }
     set_motions(expr, code, tiling.period);

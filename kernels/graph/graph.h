@@ -68,7 +68,7 @@ static inline struct step_memory step_memory_of(const struct step *step, const v
                                                 char *arena)
 {
     struct step_memory memory = {values[step->x_value], values, (void *)values[step->result_value],
-                                 arena + step->scratch_offset};
+                                 arena + step->scratch_offset, WHOLE_STEP};
     return memory;
 }
 

@@ -11,7 +11,7 @@ struct loop {
     struct loop *next;
     task_fn *run;
     void *context;
-    size_t tasks;
+    size_t first, tasks;
     atomic_size_t next_task;
     unsigned slots_given, helpers_active;
 };
@@ -28,7 +28,7 @@ struct workers {
 static void loop_drain(struct loop *loop, unsigned slot)
 {
     for (size_t task; (task = atomic_fetch_add(&loop->next_task, 1)) < loop->tasks;)
-        loop->run(loop->context, task, slot);
+        loop->run(loop->context, loop->first + task, slot);
 }
 
 static void *worker_main(void *argument)
@@ -55,15 +55,17 @@ static void *worker_main(void *argument)
     return NULL;
 }
 
-void parallel_for(struct workers *workers, size_t tasks, task_fn *run, void *context)
+void parallel_for_part(struct workers *workers, struct part part, task_fn *run, void *context)
 {
+    size_t tasks = part.count;
     if (!workers || workers->thread_count == 0 || tasks < 2) {
         for (size_t task = 0; task < tasks; task++)
-            run(context, task, 0);
+            run(context, part.first + task, 0);
         return;
     }
 
-    struct loop loop = {.run = run, .context = context, .tasks = tasks, .slots_given = 1};
+    struct loop loop = {
+        .run = run, .context = context, .first = part.first, .tasks = tasks, .slots_given = 1};
     pthread_mutex_lock(&workers->lock);
     struct loop **link = &workers->loops;
     while (*link)
@@ -82,6 +84,11 @@ void parallel_for(struct workers *workers, size_t tasks, task_fn *run, void *con
         link = &(*link)->next;
     *link = loop.next;
     pthread_mutex_unlock(&workers->lock);
+}
+
+void parallel_for(struct workers *workers, size_t tasks, task_fn *run, void *context)
+{
+    parallel_for_part(workers, (struct part){0, tasks}, run, context);
 }
 
 unsigned workers_available(void)

@@ -1,6 +1,8 @@
 /* The thread pool of the CPU launchers. */
 #pragma once
 
+#include "kernels/runtime/slice.h"
+
 #include <stddef.h>
 
 #ifdef __cplusplus
@@ -31,6 +33,8 @@ unsigned workers_count(const struct workers *workers);
 /* Runs tasks 0 to `tasks` - 1, started in that order, on the caller and on idle workers, and returns when all
  * are done. Many threads may call it at once. With NULL for `workers`, the caller runs them all. */
 void parallel_for(struct workers *workers, size_t tasks, task_fn *run, void *context);
+/* The same for a slice's part of the tasks. */
+void parallel_for_part(struct workers *workers, struct part part, task_fn *run, void *context);
 
 #ifdef __cplusplus
 }

@@ -11,7 +11,14 @@
 #include "kernels/runtime/cuda_check.h"
 #endif
 
-enum { GUARD_BYTES = 1024, GUARD = 0xa5, POISON = 0xfe, EXIT_SKIPPED = 77, TEXT_SIZE = 8192 };
+enum {
+    GUARD_BYTES = 1024,
+    GUARD = 0xa5,
+    POISON = 0xfe,
+    EXIT_SKIPPED = 77,
+    TEXT_SIZE = 8192,
+    SMALL_BYTES = 8 << 20
+};
 
 static enum backend backend;
 static struct workers *workers;
@@ -149,27 +156,29 @@ static void block_check_and_free(struct block *block, const char *what, const ch
             fail_msg("%s wrote %s its %s", text, i < block->guard ? "before" : "past", what);
 }
 
-static int launch(struct step *step, const struct step_memory *memory, struct error *err)
+static void launch(struct step *step, const struct step_memory *memories, size_t count, const char *text)
 {
     const struct op *op = step->op;
-    if (backend == BACKEND_CPU) {
-        op->run_cpu(step, memory, workers);
-        return 0;
-    }
+    for (size_t i = 0; i < count && backend == BACKEND_CPU; i++)
+        op->run_cpu(step, &memories[i], workers);
 #ifdef GPUJOB_HAVE_CUDA
-    if (op->cuda_ready && !op->cuda_ready(step) && op->cuda_compile(step, err))
-        return err->code;
-    static uint64_t *stamp;
-    if (!stamp)
-        assert_int_equal(cudaMallocHost((void **)&stamp, sizeof *stamp), cudaSuccess);
-    *stamp = 0;
-    if (op->run_cuda(&(struct launch_item){step, *memory, stamp}, 1, test_stream(), err) ||
-        cuda_check(cudaStreamSynchronize(test_stream()), "running", err))
-        return err->code;
-    assert_true(*stamp != 0 || !step->batchable);
-    return 0;
+    static uint64_t *stamps;
+    struct launch_item items[MAX_BATCH];
+    struct error err;
+    if (backend == BACKEND_CPU)
+        return;
+    if (!stamps)
+        assert_int_equal(cudaMallocHost((void **)&stamps, MAX_BATCH * sizeof *stamps), cudaSuccess);
+    for (size_t i = 0; i < count; i++)
+        items[i] = (struct launch_item){step, memories[i], memset(&stamps[i], 0, sizeof *stamps)};
+    if ((op->cuda_ready && !op->cuda_ready(step) && op->cuda_compile(step, &err)) ||
+        op->run_cuda(items, count, test_stream(), &err) ||
+        cuda_check(cudaStreamSynchronize(test_stream()), "running", &err))
+        fail_msg("%s: %s", text, err.message);
+    for (size_t i = 0; i < count; i++)
+        assert_true(stamps[i] != 0 || !step->batchable);
 #else
-    return error_set(err, ERR_INTERNAL, "this build has no CUDA");
+    (void)text;
 #endif
 }
 
@@ -276,21 +285,55 @@ static void assert_unchanged(const struct block *block, const char *original, co
     free(now);
 }
 
-/* The step gets only the values that it has said it reads. */
+/* The memory of one launch. It has only the values that the step has said it reads. */
+struct item {
+    const void *values[MAX_JOB_VALUES];
+    struct block scratch;
+};
+
+static struct step_memory item_start(struct item *item, const struct step *step, const struct graph *graph,
+                                     const struct block *blocks)
+{
+    *item = (struct item){.scratch = block_new(step->scratch_bytes, GUARD_BYTES)};
+    for (unsigned i = 0; i < graph->value_count; i++)
+        if (step->reads & value_set_of(graph->values[i].holder))
+            item->values[i] = blocks[graph->values[i].holder].data;
+    return (struct step_memory){item->values[step->x_value], item->values, blocks[step->result_value].data,
+                                item->scratch.data, WHOLE_STEP};
+}
+
+/* As the second of two items. The first is the same step on zeros. */
+static void run_beside_another(struct step *step, const struct graph *graph, struct step_memory memory,
+                               const char *text)
+{
+    struct block blocks[MAX_JOB_VALUES];
+    struct item item;
+    for (unsigned i = 0; i < graph->value_count; i++) {
+        blocks[i] = block_new(array_bytes(&graph->values[i].type), i == step->result_value ? GUARD_BYTES : 0);
+        memory_fill(blocks[i].data, 0, blocks[i].bytes);
+    }
+    launch(step, (struct step_memory[]){item_start(&item, step, graph, blocks), memory}, 2, text);
+    block_check_and_free(&item.scratch, "scratch", text);
+    for (unsigned i = 0; i < graph->value_count; i++)
+        block_check_and_free(&blocks[i], "neighbour", text);
+}
+
+/* One step is run whole, the next beside another, and the next in slices. */
 static void run_planned(struct step *step, const struct graph *graph, const struct block *blocks,
                         const char *text)
 {
-    const void *values[MAX_JOB_VALUES] = {NULL};
-    for (unsigned i = 0; i < graph->value_count; i++)
-        if (step->reads & value_set_of(graph->values[i].holder))
-            values[i] = blocks[graph->values[i].holder].data;
-    struct block scratch = block_new(step->scratch_bytes, GUARD_BYTES);
-    struct step_memory memory = {values[step->x_value], values, blocks[step->result_value].data,
-                                 scratch.data};
-    struct error err;
-    if (launch(step, &memory, &err))
-        fail_msg("%s: %s", text, err.message);
-    block_check_and_free(&scratch, "scratch", text);
+    static unsigned runs;
+    struct item item;
+    struct step_memory memory = item_start(&item, step, graph, blocks);
+    if (++runs % 3 == 1 && backend == BACKEND_CUDA && graph->arena_bytes <= SMALL_BYTES) {
+        run_beside_another(step, graph, memory, text);
+    } else {
+        if (runs % 3 == 2 && step->op->takes_slices && !step->batchable)
+            memory.slice = (struct slice){0, 2 + runs / 3 % 6, 1 + runs / 3 % 4};
+        for (; memory.slice.index < memory.slice.count; memory.slice.index++)
+            launch(step, &memory, 1, text);
+    }
+    block_check_and_free(&item.scratch, "scratch", text);
 }
 
 int try_step(const struct array *inputs, size_t count, const char *text, struct array *result,

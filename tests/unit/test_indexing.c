@@ -166,7 +166,7 @@ static void test_refusals(void **state)
         {"x[0, 0][0]", "column 8: found '['"},
         {"[]", "column 2: found ']'"},
         {"[1, n, 3]", "item 2 of the list is not a plain number"},
-        {"[1, 2 + 3]", "item 2 of the list is not a plain number"},
+        {"[1, 2 + 3, 4]", "item 2 of the list is not a plain number"},
         {"[1, 2][0, 0]", "a list takes 1 index, not 2"},
         {"x + [1, 2]", "column 5: the list has the shape [2] but x has [2,3]"},
         {"i2", "i2 needs 3 axes, and the shape is [2,3]"},

@@ -254,7 +254,7 @@ static void test_a_full_mixed_batch(void **state)
             plan_steps(&graphs[i], &inputs[i], 1, step_text(fns[i % FN_COUNT], NO_AXIS, false, "x"), &err),
             0);
         items[i] = (struct launch_item){
-            graphs[i].steps, {data, &items[i].memory.x, &mapped[i][0], NULL}, &mapped[i][1]};
+            graphs[i].steps, {data, &items[i].memory.x, &mapped[i][0], NULL, WHOLE_STEP}, &mapped[i][1]};
         *items[i].stamp = 0;
     }
     assert_int_equal(graphs[0].steps->op->run_cuda(items, MAX_BATCH, NULL, &err), 0);
