@@ -306,7 +306,7 @@ static struct step_memory item_start(struct item *item, const struct step *step,
 static void run_beside_another(struct step *step, const struct graph *graph, struct step_memory memory,
                                const char *text)
 {
-    struct block blocks[MAX_JOB_VALUES];
+    struct block blocks[MAX_JOB_VALUES] = {0};
     struct item item;
     for (unsigned i = 0; i < graph->value_count; i++) {
         blocks[i] = block_new(array_bytes(&graph->values[i].type), i == step->result_value ? GUARD_BYTES : 0);
