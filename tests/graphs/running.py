@@ -19,12 +19,12 @@ def run(client, steps, *inputs):
     return array_in(client.submit(steps, *(upload(client, array) for array in inputs)))
 
 
-def run_alone(client, step, buffers):
-    """One step as a job of its own, with the arrays that it names as y, z and w. Gives a buffer."""
-    buffers, names = model.seen_by(step, buffers), {"x": "x"}
+def on_its_own(step, values):
+    """A step as a job, in which the values that it names are y, z and w; and that job's inputs."""
+    values, names = model.seen_by(step, values), {"x": "x"}
 
     def renamed(name):
-        if name in buffers and name not in names:
+        if name in values and name not in names:
             names[name] = "xyzw"[len(names)]
         return names.get(name, name)
 
@@ -33,8 +33,12 @@ def run_alone(client, step, buffers):
         alone["expr"] = re.sub(r"\b[a-z]\w*", lambda found: renamed(found[0]), step["expr"])
     if "arrays" in step:
         alone["arrays"] = [renamed(name) for name in step["arrays"]]
-    reply = client.submit([alone], *(buffers[name] for name in names), out={"to": "buffer"})
-    return {"buffer": reply["buffer"]}
+    return alone, [values[name] for name in names]
+
+
+def run_alone(client, step, buffers):
+    alone, inputs = on_its_own(step, buffers)
+    return {"buffer": client.submit([alone], *inputs, out={"to": "buffer"})["buffer"]}
 
 
 def rounding_allowed(step, arrays):

@@ -1,6 +1,7 @@
 """For any chunking, gpujob.dask gives what one daemon does."""
 
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import gpujob
+from graphs import model
+from graphs.random_jobs import RandomJob
+from graphs.running import on_its_own
 from support.strategies import BORDERS, arrays, assert_same, axes_of, filled, images, rounding_of, seeded
 
 dask = pytest.importorskip("dask")
@@ -172,6 +176,27 @@ def test_other_layout_ops(gpu):
     check(gpu, "concat", GRID, numbered(5, 2), numbered(5, 0), arrays=["y", "src", "z", "y"], axis=1)
     with pytest.raises(gpujob.Error, match="bad_op"):
         gd.stack(GRID, GRID.astype(np.uint8))
+
+
+@seeded(12)
+@given(st.integers(0, 1 << 30), st.data())
+def test_steps_of_random_jobs(gpu, seed, data):
+    job = RandomJob(seed)
+    values = model.name_inputs(job.inputs)
+    for step in job.steps:
+        params, operands = on_its_own(step, values)
+        model.record(step, values, model.result_of(step, values))
+        if params.get("fn") == "sum" or any(x.dtype == model.BF16 or x.ndim > 4 for x in operands):
+            continue  # it rounds, or has no NumPy dtype or too many blocks
+        if "dtype" in params:
+            params["dtype"] = {"same": "same", "bf16": "f16"}.get(
+                params["dtype"], model.DTYPES.get(params["dtype"])
+            )
+        indexed = re.findall(r"\b([xyzw])\[", params.get("expr", ""))
+        inputs = [
+            x if name in indexed else chunked(x, data) for name, x in zip("xyzw", operands, strict=False)
+        ]
+        check(gpu, params.pop("op"), *inputs, **params)
 
 
 def test_inputs_are_read_as_by_the_methods(gpu):
