@@ -103,6 +103,26 @@ def test_alpha_is_carried_past_greyscale_or_a_note_is_given(gpuctl, rgba):
     assert notes == ""
 
 
+@pytest.mark.parametrize(
+    ("expression", "is_noted"),
+    [
+        ("where(ch == 3, x, (255 - x))", False),
+        ("where(ch == 1, x, 0)", True),
+        ("where(ch==3, x, 0) // (2)", True),
+    ],
+)
+def test_an_expression_may_spare_alpha_itself(gpuctl, rgba, expression, is_noted):
+    result, notes = submit(gpuctl, f"map -e '{expression}' a.png")
+    assert ("alpha" in notes) == is_noted == (result[..., 3] != RAMP).any()
+
+
+def test_a_crop_outside_the_picture_is_noted(gpuctl, rgba):
+    assert (
+        "empty, [0,16,4], from an input of [16,16,4]"
+        in submit(gpuctl, "slice --index 20:30 a.png", "b.npy")[1]
+    )
+
+
 def test_kept_alpha_follows_a_crop(gpuctl, rgba):
     result, _ = submit(gpuctl, "slice --index '2:9, ::-1' --then map -e 0 a.png --keep-alpha")
     assert_array_equal(result, rgba[2:9, ::-1] * [0, 0, 0, 1])

@@ -316,6 +316,11 @@ static void report_notes(const struct task *task)
     struct workload *workload = task->worker->workload;
     if (*task->notes.text)
         report("%s: %s", task->item->title, task->notes.text);
+    char shape[SHAPE_TEXT_SIZE], input_shape[SHAPE_TEXT_SIZE];
+    const struct array_type *input = &task->source->decoded.type;
+    if (array_count(task->type) == 0 && array_count(input) > 0 && !task->source->buffer)
+        report("%s: the result is empty, %s, from an input of %s", task->item->title,
+               shape_format(shape, task->type), shape_format(input_shape, input));
     for (int kind = 0; kind < NOTE_COUNT; kind++)
         if (*task->planning.notes.text[kind] && !atomic_exchange(&workload->has_noted[kind], true))
             report("%s%s: %s", task->item->title, workload->job_count > 1 ? " and any like it" : "",

@@ -78,6 +78,8 @@ static int parse_and_run(struct invocation *call, struct gpujob *gpu, const stru
     submission.stacks = flag_value(call, "stack");
     chain.is_exact = flag_value(call, "exact");
     chain.keeps_alpha = flag_value(call, "keep-alpha");
+    if (chain_check_required(&chain))
+        return EXIT_USAGE;
     int status = plan_check_chain(&chain, gpu, 1 + submission.with_count);
     return status ? status : batch_run(&submission, gpu);
 }
@@ -113,7 +115,8 @@ const struct command command_submit = {
     .usage = "OP [--PARAM VALUE]... [--then OP ...]... INPUT...",
     .summary = "Run an op, or a chain of ops, on each input",
     .description = "An INPUT is a file, a folder (its files), - (stdin) or @NAME (a named buffer).\n"
-                   "Files may be PNG, JPEG, TIFF, WebP, PNM, PAM, PFM, .npy, text or raw.\n\n"
+                   "Files may be PNG, JPEG, TIFF, WebP, GIF, BMP, PNM, PAM, PFM, .npy, .npz, text or\n"
+                   "raw, and may be gzipped.\n\n"
                    "Without -o, a single number or a result made from text or a buffer is printed,\n"
                    "one made from stdin goes to stdout, and any other is written beside its input\n"
                    "as STEM.OP.EXT.\n\n"

@@ -54,6 +54,20 @@ int chain_store_flag(struct chain *chain, struct arguments *arguments, const str
     return arguments_store_flag(arguments, argument, call, help, &suggestion);
 }
 
+int chain_check_required(const struct chain *chain)
+{
+    for (const struct chain_step *step = chain->steps; step < chain->steps + chain->count; step++) {
+        for (int i = 0; step->params.flags[i].name; i++) {
+            const struct flag *flag = &step->params.flags[i];
+            if (!step->values[i] && gpujob_value_bool(gpujob_value_get(op_param(step->op, i), "required")))
+                return fail(EXIT_USAGE, "%s needs --%s (%s); %s", step->name, flag->name, flag->summary,
+                            step_is(step, "stack") ? "to stack files, use map -e x --stack FILES"
+                                                   : "--help has examples");
+        }
+    }
+    return 0;
+}
+
 bool step_is(const struct chain_step *step, const char *op_name)
 {
     return strcmp(value_text(step->op, "name"), op_name) == 0;

@@ -29,6 +29,9 @@ int chain_add(struct chain *chain, const char *op_name);
 int chain_store_flag(struct chain *chain, struct arguments *arguments, const struct argument *argument,
                      struct invocation *call, bool *help);
 
+/* Refuses a step that lacks a required parameter, in the terms of the command line. */
+int chain_check_required(const struct chain *chain);
+
 /* Whether the step runs the op of this name, under any spelling. */
 bool step_is(const struct chain_step *step, const char *op_name);
 

@@ -44,8 +44,20 @@ const struct gpujob_value *op_find(const struct gpujob_value *ops, const char *n
     return NULL;
 }
 
+/* What people look for under another name. */
+static const char *const tasks[][2] = {
+    {"crop", "slice --index 'TOP:BOTTOM, LEFT:RIGHT'"},
+    {"flip", "slice --index '::-1', or ':, ::-1' for left to right"},
+    {"mirror", "slice --index ':, ::-1'"},
+    {"rotate", "transpose --axes 1,0,2 --then slice --index ':, ::-1'"},
+    {"channel", "slice --index '..., 0'"},
+};
+
 int op_refuse_unknown(const struct gpujob_value *ops, const char *name)
 {
+    for (size_t i = 0; i < sizeof tasks / sizeof *tasks; i++)
+        if (strcmp(name, tasks[i][0]) == 0)
+            return fail(EXIT_USAGE, "unknown op \"%s\"; use %s", name, tasks[i][1]);
     struct suggestion suggestion = {.typed = name};
     char known[256] = "";
     for (size_t i = 0; i < gpujob_value_count(ops); i++) {

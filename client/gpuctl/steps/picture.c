@@ -132,6 +132,19 @@ static void carry_alpha_past_map(struct alpha_walk *walk, int index, const char 
              dtype_names[original], dtype_names[dtype]);
 }
 
+/* Whether the expression is x, or is all of the form where(ch == 3, x, ...). */
+static bool spares_alpha(const char *text, uint64_t channels)
+{
+    int channel = 0, end = 0;
+    sscanf(text, " where ( ch == %n%*1[13] , x ,%n", &channel, &end);
+    if (end == 0 || (uint64_t)(text[channel] - '0') + 1 != channels)
+        return strcmp(text, "x") == 0;
+    int depth = 1;
+    for (text += end; *text && depth > 0; text++)
+        depth += (*text == '(') - (*text == ')');
+    return !*text;
+}
+
 /* Returns whether the step's result has alpha. */
 static bool follow_alpha(struct alpha_walk *walk, int index)
 {
@@ -148,7 +161,7 @@ static bool follow_alpha(struct alpha_walk *walk, int index)
     } else if (step_is(step, "blur") && had) {
         note(walk->notes, NOTE_ALPHA_BLURRED,
              "blur treats alpha like a colour channel, so the colours of clear pixels can show at edges");
-    } else if (step_is(step, "map") && strcmp(step_value(step, "expr"), "x") != 0) {
+    } else if (step_is(step, "map") && !spares_alpha(step_value(step, "expr"), picture_channels(result))) {
         const char *source = alpha_source(walk, index);
         has |= source != NULL;
         if (source && plan->chain->keeps_alpha)
