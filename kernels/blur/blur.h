@@ -1,8 +1,7 @@
 /* What blur's planner hands to its launchers. */
 #pragma once
 
-#include "kernels/blur/border.h"
-#include "kernels/op.h"
+#include "kernels/runtime/axes.h"
 #include "kernels/runtime/image.h"
 
 #ifdef __cplusplus

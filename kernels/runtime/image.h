@@ -25,6 +25,9 @@ struct image {
 
 /* With `allow_line`, a 1-D array is an image of one row. Fails with bad_op. */
 int image_plan(struct image *image, const struct array_type *type, bool allow_line, struct error *err);
+/* Its two checks. */
+int image_check_shape(const struct array_type *type, bool allow_line, struct error *err);
+int image_check_dtype(const struct array_type *type, struct error *err);
 
 #ifdef __cplusplus
 }

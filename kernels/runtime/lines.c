@@ -1,5 +1,15 @@
 #include "kernels/runtime/lines.h"
 
+struct lines lines_along(const struct array_type *type, int axis)
+{
+    struct lines lines = {.outer = 1, .length = type->shape[axis], .inner = 1, .axis = axis};
+    for (int i = 0; i < axis; i++)
+        lines.outer *= type->shape[i];
+    for (int i = axis + 1; i < type->rank; i++)
+        lines.inner *= type->shape[i];
+    return lines;
+}
+
 int lines_plan(struct lines *lines, const struct array_type *type, const struct param_value *axis,
                struct error *err)
 {
@@ -15,11 +25,6 @@ int lines_plan(struct lines *lines, const struct array_type *type, const struct 
         return error_set(err, ERR_BAD_OP, "axis is %d; the shape %s takes %d to %d", given,
                          shape_format(shape, type), -type->rank, type->rank - 1);
 
-    lines->axis = given < 0 ? given + type->rank : given;
-    lines->length = type->shape[lines->axis];
-    for (int i = 0; i < lines->axis; i++)
-        lines->outer *= type->shape[i];
-    for (int i = lines->axis + 1; i < type->rank; i++)
-        lines->inner *= type->shape[i];
+    *lines = lines_along(type, given < 0 ? given + type->rank : given);
     return 0;
 }

@@ -19,6 +19,7 @@ struct lines {
     int axis; /* from 0; -1 for the flattened array, which is one line */
 };
 
+struct lines lines_along(const struct array_type *type, int axis);
 int lines_plan(struct lines *lines, const struct array_type *type, const struct param_value *axis,
                struct error *err);
 

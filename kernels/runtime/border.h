@@ -1,4 +1,4 @@
-/* What a blur reads outside the image. For the host and the device. */
+/* What a window reads outside its array. For the host and the device. */
 #pragma once
 
 #include <stdbool.h>
