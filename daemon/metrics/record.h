@@ -7,6 +7,10 @@
 
 #include <sys/types.h>
 
+/* Why a job is not running: for other jobs to have a stream, for memory, for the job that makes its input, or
+ * for its kernel. */
+enum wait_cause { WAIT_TURN, WAIT_MEMORY, WAIT_BUFFER, WAIT_COMPILE, WAIT_CAUSE_COUNT };
+
 struct job_times {
     uint64_t queue_ns, upload_ns, run_ns, download_ns, total_ns;
 };
@@ -28,4 +32,6 @@ struct job_record {
     int stream;                /* -1 if the job never started */
     const struct error *error; /* NULL for success */
     struct job_times times;
+    uint64_t waits_ns[WAIT_CAUSE_COUNT]; /* before it started, and for WAIT_TURN between its slices too */
+    uint64_t busy_ns;                    /* of streams */
 };
