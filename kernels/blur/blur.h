@@ -49,7 +49,7 @@ static inline size_t blur_sum_size(enum dtype dtype)
 }
 
 void blur_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers);
-int blur_run_cuda(const struct step *step, const struct step_memory *memory, struct CUstream_st *stream,
+int blur_run_cuda(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                   struct error *err);
 
 #ifdef __cplusplus

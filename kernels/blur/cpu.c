@@ -259,7 +259,8 @@ void blur_run_cpu(const struct step *step, const struct step_memory *memory, str
     const struct blur_plan *plan = step->plan;
     const struct image *image = &plan->image;
     if (plan->radius == 0) {
-        memcpy(memory->result, memory->x, array_bytes(&step->x));
+        struct part own = slice_part(memory->slice, 0, 1, array_bytes(&step->x), 1);
+        memcpy((char *)memory->result + own.first, (const char *)memory->x + own.first, own.count);
         return;
     }
 
@@ -289,5 +290,6 @@ void blur_run_cpu(const struct step *step, const struct step_memory *memory, str
     blur.band_height = 1 + MAX(task_rows, plan->falloff == 0 ? 4 * blur.radius_y : 0);
     blur.strips = divide_up(image->width, blur.strip_width);
     blur.bands = divide_up(image->height, blur.band_height);
-    parallel_for(workers, image->batch * blur.bands * blur.strips, blur_tile, &blur);
+    parallel_for_part(workers, slice_part(memory->slice, 0, 1, image->batch * blur.bands * blur.strips, 1),
+                      blur_tile, &blur);
 }

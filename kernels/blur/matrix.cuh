@@ -69,14 +69,15 @@ __host__ __device__ inline int matrix_lag(int radius)
 
 template <class Filter>
 __global__ void __launch_bounds__(STRIP_THREADS, Filter::BLOCKS)
-    blur_matrix(const uint8_t *in, uint8_t *out, blur_plan plan, TileGrid grid, int band_height)
+    blur_matrix(const __grid_constant__ Arrays arrays, TileGrid grid, blur_plan plan, int band_height)
 {
     using Shared = MatrixShared<Filter>;
     using Sum = typename Filter::Sum;
     extern __shared__ uint4 shared_chunks[];
     Shared &shared = *reinterpret_cast<Shared *>(shared_chunks);
 
-    Strip<Shared::WIDTH, Shared::PAD> strip(in, out, plan, grid, band_height);
+    Strip<Shared::WIDTH, Shared::PAD> strip(arrays.in<uint8_t>(), arrays.out<uint8_t>(), plan, grid,
+                                            band_height);
 #pragma unroll 1
     for (int stage = 0; stage < STAGES - 1; stage++)
         strip.start_load(shared.in[stage]);
@@ -175,15 +176,10 @@ void launch_first_fit(const Launch &launch)
 
     int64_t row_bytes = image.width * image.channels;
     // Tall bands waste less on their halos, while short ones free an SM sooner.
-    int rows = band_rows(image, divide_up(row_bytes, Shared::WIDTH), Filter::BLOCKS, STEP_ROWS,
-                         std::min(256 * matrix_lag(plan.radius), 512));
-    TileGrid grid = tile_grid(row_bytes, Shared::WIDTH, image.height, rows);
-    if (sizeof(Shared) > DEFAULT_SHARED_BYTES)
-        cudaFuncSetAttribute(blur_matrix<Filter>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             sizeof(Shared));
-    blur_matrix<Filter>
-        <<<block_count(grid.strips, grid.bands, image.batch), STRIP_THREADS, sizeof(Shared), launch.stream>>>(
-            static_cast<const uint8_t *>(launch.in), static_cast<uint8_t *>(launch.out), plan, grid, rows);
+    int rows = launch.band_rows(divide_up(row_bytes, Shared::WIDTH), Filter::BLOCKS, STEP_ROWS,
+                                std::min(256 * matrix_lag(plan.radius), 512));
+    launch.run(blur_matrix<Filter>, tile_grid(row_bytes, Shared::WIDTH, image.height, rows), image.batch,
+               STRIP_THREADS, sizeof(Shared), plan, rows);
 }
 
 } // namespace blur

@@ -51,9 +51,11 @@ __device__ unsigned load_pixel(const uint8_t *row, int x)
 
 template <int CHANNELS>
 __global__ void __launch_bounds__(32 * WARPS, BLOCKS_PER_SM)
-    box_of_nine(const uint8_t *__restrict__ in, uint8_t *__restrict__ out, int row_bytes, int height,
-                Beyond beyond, bool inside, TileGrid grid)
+    box_of_nine(const __grid_constant__ Arrays arrays, TileGrid grid, int row_bytes, int height,
+                Beyond beyond, bool inside)
 {
+    const uint8_t *in = arrays.in<uint8_t>();
+    uint8_t *out = arrays.out<uint8_t>();
     int left = (grid.strip() * 32 + threadIdx.x % 32) * VECTOR;
     int top = (grid.band() * WARPS + threadIdx.x / 32) * ROWS;
     if (left >= row_bytes || top >= height)
@@ -72,8 +74,9 @@ __global__ void __launch_bounds__(32 * WARPS, BLOCKS_PER_SM)
         if (y < 0)
             continue;
         const unsigned *words = reinterpret_cast<const unsigned *>(rows[i] + left);
-        uint4 own = *reinterpret_cast<const uint4 *>(words);
-        spans[i] = {{first ? 0 : words[-1], own.x, own.y, own.z, own.w, last ? 0 : words[WORDS]}};
+        uint4 own = __ldg(reinterpret_cast<const uint4 *>(words));
+        spans[i] = {
+            {first ? 0 : __ldg(words - 1), own.x, own.y, own.z, own.w, last ? 0 : __ldg(words + WORDS)}};
     }
     // A row has at least two vectors, so no thread has both ends.
     if ((first || last) && beyond.left >= 0) {
@@ -127,10 +130,8 @@ void launch_nine(const Launch &launch)
     TileGrid grid = tile_grid(row_bytes, 32 * VECTOR, image.height, WARPS * ROWS);
     constexpr decltype(&box_of_nine<1>) kernels[] = {box_of_nine<1>, box_of_nine<2>, box_of_nine<3>,
                                                      box_of_nine<4>};
-    auto kernel = kernels[image.channels - 1];
-    kernel<<<block_count(grid.strips, grid.bands, image.batch), 32 * WARPS, 0, launch.stream>>>(
-        static_cast<const uint8_t *>(launch.in), static_cast<uint8_t *>(launch.out), row_bytes, image.height,
-        beyond, border == BORDER_INSIDE, grid);
+    launch.run(kernels[image.channels - 1], grid, image.batch, 32 * WARPS, 0, row_bytes, image.height, beyond,
+               border == BORDER_INSIDE);
 }
 
 } // namespace blur

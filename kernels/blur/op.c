@@ -111,8 +111,6 @@ static int blur_plan(struct step *step, const struct param_value *values, const 
     return 0;
 }
 
-LAUNCH_EACH(launch_blur, blur_run_cuda)
-
 const struct op blur_op = {
     .name = "blur",
     .summary = "blur an image or a 1-D array with a box, or with a Gaussian if sigma is given",
@@ -129,7 +127,8 @@ const struct op blur_op = {
                        .max = BLUR_MAX_RADIUS / 4.0},
             [BORDER] = BORDER_PARAM,
         },
+    .takes_slices = true,
     .plan = blur_plan,
     .run_cpu = blur_run_cpu,
-    .run_cuda = IF_CUDA(launch_blur),
+    .run_cuda = IF_CUDA(blur_run_cuda),
 };

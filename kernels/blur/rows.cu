@@ -16,7 +16,6 @@ constexpr int THREADS = 256;
 // A block takes `runs` runs of `channels` channels in each of `rows` rows. The grid's images are its groups
 // of channels.
 struct Tiling {
-    TileGrid grid;
     int channels, runs, rows;
 
     __host__ __device__ int row_size(int radius) const
@@ -27,9 +26,11 @@ struct Tiling {
 
 template <class T, bool BOX>
 __global__ void __launch_bounds__(THREADS)
-    blur_rows(const void *__restrict__ source, T *__restrict__ out, blur_plan plan, Tiling tiling)
+    blur_rows(const __grid_constant__ Arrays arrays, TileGrid grid, blur_plan plan, Tiling tiling)
 {
     using Sum = SumOf<T, BOX>;
+    const void *source = arrays.in<void>();
+    T *out = arrays.out<T>();
     using WideSum = std::conditional_t<std::is_integral_v<Sum>, int64_t, Sum>;
     extern __shared__ int64_t shared[];
     Sum *table = reinterpret_cast<Sum *>(shared);
@@ -40,9 +41,9 @@ __global__ void __launch_bounds__(THREADS)
     const int stride = tiling.channels, runs = tiling.runs;
     const int channel = threadIdx.x % stride, run = threadIdx.x / stride % runs;
     const int local_row = threadIdx.x / stride / runs;
-    const int64_t row = int64_t(tiling.grid.band()) * tiling.rows + local_row;
-    const int64_t left = int64_t(tiling.grid.strip()) * runs * RUN;
-    const int64_t start = row * image.width * image.channels + tiling.grid.image() * stride + channel;
+    const int64_t row = int64_t(grid.band()) * tiling.rows + local_row;
+    const int64_t left = int64_t(grid.strip()) * runs * RUN;
+    const int64_t start = row * image.width * image.channels + grid.image() * stride + channel;
     const bool active = local_row < tiling.rows && row < image.batch * image.height;
     Sum *line = table + window.table_size(plan.radius) + local_row * tiling.row_size(plan.radius) + channel;
 
@@ -54,7 +55,7 @@ __global__ void __launch_bounds__(THREADS)
         const auto *from = in + start + origin * image.channels;
 #pragma unroll 8
         for (int i = first + run; i < end; i += runs)
-            line[i * stride] = widen(from[i * image.channels], prescale);
+            line[i * stride] = widen(__ldg(from + i * image.channels), prescale);
 #pragma unroll 1
         for (int outside = run; outside < places - (end - first); outside += runs) {
             int i = outside < first ? outside : outside + end - first;
@@ -109,7 +110,6 @@ Tiling plan_tiling(const image &image, int radius, int room)
     tiling.runs = divide_up(image.width, strips * RUN);
     tiling.rows =
         std::min<int64_t>({rows, THREADS / (tiling.channels * tiling.runs), room / tiling.row_size(radius)});
-    tiling.grid = tile_grid(image.width, tiling.runs * RUN, rows, tiling.rows);
     return tiling;
 }
 
@@ -123,11 +123,12 @@ void launch_rows(const Launch &launch)
         using Sum = SumOf<T, box>;
         int table_size = Window<Sum, box>::table_size(plan.radius);
         Tiling tiling = plan_tiling(plan.image, plan.radius, DEFAULT_SHARED_BYTES / sizeof(Sum) - table_size);
-        blur_rows<T, box>
-            <<<block_count(tiling.grid.strips, tiling.grid.bands, plan.image.channels / tiling.channels),
-               divide_up(tiling.channels * tiling.runs * tiling.rows, 32) * 32,
-               (table_size + tiling.rows * tiling.row_size(plan.radius)) * sizeof(Sum), launch.stream>>>(
-                plan.vertical ? launch.scratch : launch.in, static_cast<T *>(launch.out), plan, tiling);
+        launch.run(
+            blur_rows<T, box>,
+            tile_grid(plan.image.width, tiling.runs * RUN, plan.image.batch * plan.image.height, tiling.rows),
+            plan.image.channels / tiling.channels,
+            divide_up(tiling.channels * tiling.runs * tiling.rows, 32) * 32,
+            (table_size + tiling.rows * tiling.row_size(plan.radius)) * sizeof(Sum), plan, tiling);
     });
 }
 

@@ -27,7 +27,6 @@ __host__ __device__ constexpr int halo_runs(int radius, int channels)
 }
 
 struct Tiling {
-    TileGrid grid;
     int runs, rows;
 };
 
@@ -110,10 +109,12 @@ __device__ void find_sources(int *sources, int first, const blur_plan &plan, int
 
 template <class T, int C>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS_PER_SM)
-    blur_running(const T *__restrict__ in, T *__restrict__ out, blur_plan plan, Tiling tiling,
+    blur_running(const __grid_constant__ Arrays arrays, TileGrid grid, blur_plan plan, Tiling tiling,
                  WholeMean whole_mean)
 {
     using Loader = RunLoader<T, RUN>;
+    const T *in = arrays.in<T>();
+    T *out = arrays.out<T>();
     constexpr int MAX_HALO = halo_runs(sizeof(T) == 1 ? RUNNING_MAX_RADIUS : RUNNING_MAX_16_BIT_RADIUS, C);
     __shared__ unsigned prefixes[(MAX_THREADS + 1) * PREFIX_PITCH], warp_totals[MAX_THREADS / 32][C];
     __shared__ int sources[2 * MAX_HALO + 2][RUN + 1];
@@ -121,11 +122,10 @@ __global__ void __launch_bounds__(MAX_THREADS, BLOCKS_PER_SM)
 
     const int radius = plan.radius, reach = radius * C;
     const int width = int(plan.image.width), height = int(plan.image.height), row_samples = width * C;
-    const int left = tiling.grid.strip() * tiling.runs * RUN,
-              right = min(left + tiling.runs * RUN, row_samples);
-    const int top = tiling.grid.band() * tiling.rows, bottom = min(top + tiling.rows, height);
+    const int left = grid.strip() * tiling.runs * RUN, right = min(left + tiling.runs * RUN, row_samples);
+    const int top = grid.band() * tiling.rows, bottom = min(top + tiling.rows, height);
     const int own_run = threadIdx.x - halo_runs(radius, C), first = left + own_run * RUN;
-    const int64_t start = tiling.grid.image() * plan.image.height * row_samples;
+    const int64_t start = grid.image() * plan.image.height * row_samples;
 
     const bool outside = first + RUN <= 0 || first >= row_samples;
     Loader loader{plan, in + start + first, unsigned(row_samples * sizeof(T)),
@@ -215,13 +215,11 @@ void launch_as(const Launch &launch)
     int64_t strips = divide_up(row_runs, MAX_THREADS - halo);
     int runs = divide_up(row_runs, strips);
     // A band first sums a window of rows, so it should not be much shorter than one.
-    int rows = band_rows(image, strips, BLOCKS_PER_SM, 4, std::clamp(3 * launch.plan.radius, 24, 96));
-    Tiling tiling{tile_grid(row_runs, runs, image.height, rows), runs, rows};
+    int rows = launch.band_rows(strips, BLOCKS_PER_SM, 4, std::clamp(3 * launch.plan.radius, 24, 96));
     const auto kernels = {blur_running<T, 1>, blur_running<T, 2>, blur_running<T, 3>, blur_running<T, 4>};
-    const auto kernel = kernels.begin()[image.channels - 1];
-    kernel<<<block_count(tiling.grid.strips, tiling.grid.bands, image.batch), divide_up(runs + halo, 32) * 32,
-             0, launch.stream>>>(static_cast<const T *>(launch.in), static_cast<T *>(launch.out), launch.plan,
-                                 tiling, WholeMean(launch.plan));
+    launch.run(kernels.begin()[image.channels - 1], tile_grid(row_runs, runs, image.height, rows),
+               image.batch, divide_up(runs + halo, 32) * 32, 0, launch.plan, Tiling{runs, rows},
+               WholeMean(launch.plan));
 }
 
 } // namespace

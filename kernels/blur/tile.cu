@@ -16,15 +16,16 @@ template <class Sum>
 constexpr int MAX_THREADS = (sizeof(Sum) == 4 ? 2 * NARROW : NARROW) + TILE_MAX_HALO_BYTES / sizeof(Sum);
 
 struct Tiling {
-    TileGrid grid;
     int width, pitch; // in samples
 };
 
 template <class T, bool BOX>
 __global__ void __launch_bounds__(MAX_THREADS<SumOf<T, BOX>>, 2)
-    blur_tile(const T *__restrict__ in, T *__restrict__ out, blur_plan plan, Tiling tiling)
+    blur_tile(const __grid_constant__ Arrays arrays, TileGrid grid, blur_plan plan, Tiling tiling)
 {
     using Sum = SumOf<T, BOX>;
+    const T *in = arrays.in<T>();
+    T *out = arrays.out<T>();
     extern __shared__ int64_t shared[];
     __shared__ int64_t row_offsets[RUN + 2 * TILE_MAX_RADIUS];
     __shared__ Sum table[2 * (TILE_MAX_RADIUS + 1)], row_totals[RUN];
@@ -32,9 +33,9 @@ __global__ void __launch_bounds__(MAX_THREADS<SumOf<T, BOX>>, 2)
 
     const image &image = plan.image;
     const int thread = threadIdx.x, channels = image.channels, pitch = tiling.pitch;
-    const int64_t row_samples = image.width * channels, top = int64_t(tiling.grid.band()) * RUN;
-    const int64_t start = tiling.grid.image() * image.height * row_samples;
-    const int64_t x = int64_t(tiling.grid.strip()) * (tiling.width / channels) + thread / channels;
+    const int64_t row_samples = image.width * channels, top = int64_t(grid.band()) * RUN;
+    const int64_t start = grid.image() * image.height * row_samples;
+    const int64_t x = int64_t(grid.strip()) * (tiling.width / channels) + thread / channels;
     const int channel = thread % channels;
 
     const Window<Sum, BOX> window(plan, table);
@@ -100,12 +101,10 @@ void launch_tile(const Launch &launch)
         int width = sizeof(Sum) == 4 && halo > NARROW_MAX_HALO ? 2 * NARROW : NARROW;
         int threads = width + divide_up(halo, 32) * 32;
         // A warp reads 16 rows of two neighbouring channels, or of two runs if there is one channel.
-        Tiling tiling{tile_grid(image.width * image.channels, width, image.height, RUN), width,
-                      threads + (image.channels == 1 ? 1 : 2)};
+        Tiling tiling{width, threads + (image.channels == 1 ? 1 : 2)};
         if constexpr (sizeof(T) > 1) // the planner sends no u8 here
-            blur_tile<T, box><<<block_count(tiling.grid.strips, tiling.grid.bands, image.batch), threads,
-                                RUN * tiling.pitch * sizeof(Sum), launch.stream>>>(
-                static_cast<const T *>(launch.in), static_cast<T *>(launch.out), plan, tiling);
+            launch.run(blur_tile<T, box>, tile_grid(image.width * image.channels, width, image.height, RUN),
+                       image.batch, threads, RUN * tiling.pitch * sizeof(Sum), plan, tiling);
     });
 }
 
