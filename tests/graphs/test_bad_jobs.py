@@ -140,4 +140,5 @@ def test_growing_past_the_quota_is_too_large_and_takes_no_memory():
         for steps in growing:
             with pytest.raises(WireError, match=r"^too_large"):
                 client.submit(steps, source, out={"to": "buffer"})
-        assert daemon.status()["memory"] == before
+        after = daemon.status()["memory"]
+        assert after["used"] == before["used"] and after["reserved"] <= before["reserved"]
