@@ -86,7 +86,8 @@ struct step_memory {
     struct slice slice;
 };
 
-enum { MAX_BATCH = 32 };
+/* Steps that cost no more than SMALL_STEP_COST may come to a launcher together, MAX_BATCH at most. */
+enum { MAX_BATCH = 32, SMALL_STEP_COST = 32 << 20 };
 
 /* One of the steps that are launched together. */
 struct launch_item {

@@ -199,18 +199,22 @@ static void visit_tiles(void *context, size_t task, unsigned slot)
     }
 }
 
-static void search_side(struct search *search, struct workers *workers)
+static void search_side(struct search *search, struct workers *workers, struct slice slice, unsigned side,
+                        unsigned sides)
 {
+    enum { PHASES = 2 };
     const struct ansv_plan *plan = search->plan;
     size_t tasks = divide_up(search->all_tiles, search->tiles_per_task);
+    unsigned phase = side * PHASES, phases = sides * PHASES;
     if (plan->tiles > 1) {
         search->visit = find_minimum;
-        parallel_for(workers, tasks, visit_tiles, search);
-        for (uint64_t line = 0; line < plan->lines.outer * plan->lines.inner; line++)
+        parallel_for_part(workers, slice_part(slice, phase, phases, tasks, 1), visit_tiles, search);
+        uint64_t lines = slice_ends_phase(slice, phase, phases) ? plan->lines.outer * plan->lines.inner : 0;
+        for (uint64_t line = 0; line < lines; line++)
             build_tree(tree_of(search, line), plan->tiles);
     }
     search->visit = solve_tile;
-    parallel_for(workers, tasks, visit_tiles, search);
+    parallel_for_part(workers, slice_part(slice, phase + 1, phases, tasks, 1), visit_tiles, search);
 }
 
 uint64_t ansv_plan_cpu(struct ansv_plan *plan)
@@ -233,10 +237,10 @@ void ansv_run_cpu(const struct step *step, const struct step_memory *memory, str
         .all_tiles = plan->lines.outer * plan->lines.inner * plan->tiles,
         .tiles_per_task = TASK_ELEMENTS / (plan->tiles > 1 ? TILE : plan->lines.length),
     };
-    search_side(&search, workers);
+    search_side(&search, workers, memory->slice, 0, plan->side == ANSV_BOTH ? 2 : 1);
     if (plan->side == ANSV_BOTH) {
         search.mirrored = true;
         search.result = (char *)memory->result + array_bytes(&step->result) / 2;
-        search_side(&search, workers);
+        search_side(&search, workers, memory->slice, 1, 2);
     }
 }

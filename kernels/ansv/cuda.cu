@@ -16,6 +16,7 @@ struct Side {
     const void *x;
     char *result, *scratch;
     bool mirrored;
+    Phase phase; // the first of its two
     cudaStream_t stream;
 
     Answer answer() const
@@ -65,17 +66,24 @@ struct Side {
         Search<Element> search = describe<Element>();
         auto first_pass = plan.or_equal ? solve_tiles<Element, true> : solve_tiles<Element, false>;
         auto second_pass = plan.or_equal ? solve_leftovers<Element, true> : solve_leftovers<Element, false>;
-        first_pass<<<search.tiles, search.CHUNKS, 0, stream>>>(search);
+        part blocks = phase.part_of(search.tiles);
+        search.first_block = blocks.first;
+        if (blocks.count > 0)
+            first_pass<<<blocks.count, search.CHUNKS, 0, stream>>>(search);
         if (search.tiles == 1)
             return;
         unsigned searched = search.tiles - 1; // the last tile is before no other
-        for (uint64_t span = 1; 2 * span <= searched; span *= TREE_THREADS)
+        bool has_minima = slice_ends_phase(phase.slice, phase.index, phase.count);
+        for (uint64_t span = 1; has_minima && 2 * span <= searched; span *= TREE_THREADS)
             build_tree<<<divide_up(searched / span, TREE_THREADS), TREE_THREADS, 0, stream>>>(search.tree,
                                                                                               searched, span);
-        dim3 grid(divide_up(searched, LEFTOVER_WARPS));
+        blocks = phase.next().part_of(divide_up(searched, LEFTOVER_WARPS));
+        search.first_block = blocks.first;
+        dim3 grid(blocks.count);
         while (grid.y < search.TILE / WARP_ELEMENTS && 2 * grid.y * searched <= WARPS_WANTED)
             grid.y *= 2;
-        second_pass<<<grid, LEFTOVER_WARPS * WARP, 0, stream>>>(search);
+        if (blocks.count > 0)
+            second_pass<<<grid, LEFTOVER_WARPS * WARP, 0, stream>>>(search);
     }
 
     void run() const
@@ -106,20 +114,23 @@ int ansv_run_cuda(const struct step *step, const struct step_memory *memory, cud
     const void *x = memory->x;
     char *result = static_cast<char *>(memory->result), *scratch = static_cast<char *>(memory->scratch);
     bool strided = lines.inner > 1;
+    unsigned sides = plan.side == ANSV_BOTH ? 2 : 1;
+    Phase phase = {memory->slice, 0, 2 * (sides + strided)};
     if (strided) {
-        transpose(x, scratch + plan.x_at, step->x.dtype, {lines.outer, lines.length, lines.inner}, stream);
+        transpose(x, scratch + plan.x_at, step->x.dtype, {lines.outer, lines.length, lines.inner}, phase,
+                  stream);
+        phase = phase.next();
         x = scratch + plan.x_at;
         result = scratch + plan.result_at;
     }
 
-    unsigned sides = plan.side == ANSV_BOTH ? 2 : 1;
-    for (unsigned i = 0; i < sides; i++) {
+    for (unsigned i = 0; i < sides; i++, phase = phase.next().next()) {
         char *half = result + i * (array_bytes(&step->result) / 2);
-        Side{*step, plan, x, half, scratch, i == 1 || plan.side == ANSV_RIGHT, stream}.run();
+        Side{*step, plan, x, half, scratch, i == 1 || plan.side == ANSV_RIGHT, phase, stream}.run();
     }
 
     if (strided)
         transpose(result, memory->result, step->result.dtype,
-                  {sides * lines.outer, lines.inner, lines.length}, stream);
+                  {sides * lines.outer, lines.inner, lines.length}, phase, stream);
     return cuda_check(cudaGetLastError(), "launching ansv", err);
 }

@@ -283,7 +283,7 @@ __global__ __launch_bounds__(LEFTOVER_WARPS *WARP,
     constexpr unsigned TILE = Search<Element>::TILE;
     __shared__ LeftoverList<TILE> lists[LEFTOVER_WARPS];
     __shared__ Window<Element> windows[LEFTOVER_WARPS];
-    unsigned warp = threadIdx.x / WARP, tile = 1 + blockIdx.x * LEFTOVER_WARPS + warp,
+    unsigned warp = threadIdx.x / WARP, tile = 1 + (search.first_block + blockIdx.x) * LEFTOVER_WARPS + warp,
              part = TILE / gridDim.y;
     if (tile >= search.tiles)
         return;

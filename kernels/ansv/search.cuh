@@ -96,6 +96,7 @@ struct Search {
     uint64_t count, length;
     uint64_t first_room; // of position 0
     unsigned tiles;
+    unsigned first_block; // of the slice
     bool mirrored;
     Element flip; // an integer's xor, or a float's factor
 

@@ -150,9 +150,9 @@ __device__ void publish_minima(const Search<Element> &search, const Tile<Key, CH
     for (unsigned warp = 1; warp < CHUNKS / WARP; warp++)
         if (warp > threadIdx.x / WARP)
             least = min(least, tile.warp_minimum(warp));
-    search.tail_minima[uint64_t(blockIdx.x) * CHUNKS + threadIdx.x] = least;
+    search.tail_minima[uint64_t(search.first_block + blockIdx.x) * CHUNKS + threadIdx.x] = least;
     if (threadIdx.x == 0)
-        search.tree[ANSV_NODE(blockIdx.x + 1, 1)] = least;
+        search.tree[ANSV_NODE(search.first_block + blockIdx.x + 1, 1)] = least;
 }
 
 // Writes a lane's share of its warp's results: every 32nd, from `position`.
@@ -200,7 +200,8 @@ template <class Element>
 __device__ void write_results(const Search<Element> &search, const int16_t *gaps)
 {
     unsigned lane = threadIdx.x % WARP, offset = threadIdx.x / WARP * WARP_ELEMENTS;
-    uint64_t first = uint64_t(blockIdx.x) * search.TILE + offset, position = first + lane;
+    uint64_t first = uint64_t(search.first_block + blockIdx.x) * search.TILE + offset,
+             position = first + lane;
     unsigned room = search.room_of(first);
     bool whole = search.index_of(first, WARP_ELEMENTS) + WARP_ELEMENTS <= search.count;
     gaps += offset + lane;
@@ -226,7 +227,7 @@ __global__ __launch_bounds__(Search<Element>::CHUNKS,
 {
     using Key = KeyOf<Element>;
     __shared__ Tile<Key, Search<Element>::CHUNKS> tile;
-    uint64_t chunk = uint64_t(blockIdx.x) * search.CHUNKS + threadIdx.x;
+    uint64_t chunk = uint64_t(search.first_block + blockIdx.x) * search.CHUNKS + threadIdx.x;
 
     Key keys[ANSV_CHUNK];
     search.prefetch((chunk + TILE_PREFETCH * search.CHUNKS) * ANSV_CHUNK);

@@ -41,13 +41,15 @@ struct SmallDivisor {
 template <class Bits>
 __global__ __launch_bounds__(TRANSPOSE_THREADS) void transpose_tiles(const Bits *__restrict__ from,
                                                                      Bits *__restrict__ to,
-                                                                     Transposition shape)
+                                                                     Transposition shape,
+                                                                     unsigned first_block)
 {
+    unsigned block = first_block + blockIdx.x;
     __shared__ Bits tile[TRANSPOSE_TILE + TRANSPOSE_TILE / TRANSPOSE_SIDE];
     auto padded = [](unsigned i) { return i + i / TRANSPOSE_SIDE; };
-    uint64_t left = uint64_t(blockIdx.x % shape.across) * shape.tile_columns;
-    uint64_t top = uint64_t(blockIdx.x / shape.across % shape.down) * shape.tile_rows;
-    uint64_t matrix = uint64_t(blockIdx.x / shape.across / shape.down) * shape.tile_batch;
+    uint64_t left = uint64_t(block % shape.across) * shape.tile_columns;
+    uint64_t top = uint64_t(block / shape.across % shape.down) * shape.tile_rows;
+    uint64_t matrix = uint64_t(block / shape.across / shape.down) * shape.tile_batch;
     unsigned width = min(shape.columns - left, uint64_t(shape.tile_columns));
     unsigned height = min(shape.rows - top, uint64_t(shape.tile_rows));
     unsigned count = min(shape.batch - matrix, uint64_t(shape.tile_batch)) * height * width;
@@ -68,15 +70,32 @@ __global__ __launch_bounds__(TRANSPOSE_THREADS) void transpose_tiles(const Bits 
     }
 }
 
+// One of a step's launches in a row, within a slice.
+struct Phase {
+    struct slice slice;
+    unsigned index, count;
+
+    part part_of(uint64_t blocks) const
+    {
+        return slice_part(slice, index, count, blocks, 1);
+    }
+
+    Phase next() const
+    {
+        return {slice, index + 1, count};
+    }
+};
+
 template <class Bits>
-void transpose_as(const void *from, void *to, const Transposition &shape, cudaStream_t stream)
+void transpose_as(const void *from, void *to, const Transposition &shape, Phase phase, cudaStream_t stream)
 {
-    unsigned blocks = divide_up(shape.batch, shape.tile_batch) * shape.down * shape.across;
-    transpose_tiles<<<blocks, TRANSPOSE_THREADS, 0, stream>>>(static_cast<const Bits *>(from),
-                                                              static_cast<Bits *>(to), shape);
+    part blocks = phase.part_of(divide_up(shape.batch, shape.tile_batch) * shape.down * shape.across);
+    if (blocks.count > 0)
+        transpose_tiles<<<blocks.count, TRANSPOSE_THREADS, 0, stream>>>(
+            static_cast<const Bits *>(from), static_cast<Bits *>(to), shape, blocks.first);
 }
 
-inline void transpose(const void *from, void *to, enum dtype dtype, const Transposition &shape,
+inline void transpose(const void *from, void *to, enum dtype dtype, const Transposition &shape, Phase phase,
                       cudaStream_t stream)
 {
     size_t size = dtype_size(dtype);
@@ -84,5 +103,5 @@ inline void transpose(const void *from, void *to, enum dtype dtype, const Transp
                   : size == 2 ? transpose_as<uint16_t>
                   : size == 4 ? transpose_as<uint32_t>
                               : transpose_as<uint64_t>;
-    launch(from, to, shape, stream);
+    launch(from, to, shape, phase, stream);
 }

@@ -257,13 +257,18 @@ static void write_kernel(const struct writer *writer)
     write_load(writer);
     fputs("    template <int N> PORTABLE Value value(const Inputs<N> &in, int k) const {\n", out);
     write_body(writer, key->table_length, key->length);
-    fprintf(out,
-            "};\n"
-            "extern \"C\" __global__ void EXPR_LAUNCH_BOUNDS\n"
-            "expression(const __grid_constant__ Arguments arguments, const __grid_constant__ %s launch) {\n"
-            "    %s(Source{arguments}, launch);\n"
-            "}\n",
-            key->loop->parameter, key->loop->function);
+    fprintf(
+        out,
+        "};\n"
+        "struct Item { Arguments arguments; %s launch; uint32_t first_block, blocks; };\n"
+        "struct Items { Item at[%u]; };\n"
+        "extern \"C\" __global__ void EXPR_LAUNCH_BOUNDS expression(const __grid_constant__ Items items) {\n"
+        "    const Item &item = items.at[%s];\n"
+        "    if (%s)\n"
+        "        %s(Source{item.arguments}, item.launch, item.first_block + blockIdx.x);\n"
+        "}\n",
+        key->loop->parameter, key->item_count, key->item_count > 1 ? "blockIdx.y" : "0",
+        key->item_count > 1 ? "blockIdx.x < item.blocks" : "true", key->loop->function);
 }
 
 static void note_uses(const struct writer *writer)

@@ -85,6 +85,13 @@ int expr_kernel_prepare(struct expr_kernel *kernel, struct tiling_wishes wishes,
     return 0;
 }
 
+void expr_kernel_set_loop(struct expr_kernel *kernel, const struct kernel_loop *loop, uint64_t cost)
+{
+    kernel->key->loop = loop;
+    kernel->key->item_count =
+        cost <= SMALL_STEP_COST ? smaller(MAX_ARGUMENT_BYTES / kernel_item_bytes(kernel->key), MAX_BATCH) : 1;
+}
+
 void expr_step_release(struct step *step)
 {
     struct expr_kernel *kernel = step->plan;

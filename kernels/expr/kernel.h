@@ -7,10 +7,11 @@
 extern "C" {
 #endif
 
-/* The loop that a generated kernel runs: `function`(source, launch), where `launch` is a struct `parameter`.
- * Both are declared by `header`; source.cuh says what a source is. Compared by address. */
+/* The loop that a generated kernel runs: `function`(source, launch, block), where `launch` is a struct
+ * `parameter`. Both are declared by `header`; source.cuh says what a source is. Compared by address. */
 struct kernel_loop {
     const char *header, *function, *parameter;
+    size_t parameter_bytes; /* a multiple of 8 */
 };
 
 /* All that a kernel's source is made from, so that equal bytes mean the same kernel. It has no address, size
@@ -21,6 +22,7 @@ struct kernel_key {
     unsigned period, width, unroll, rows;
     unsigned length, table_length, table_entries, literal_count, word_count;
     unsigned weight;
+    unsigned item_count;       /* that the argument has room for */
     bool is_wide;              /* flat indices need 64 bits */
     struct instruction code[]; /* and then the literals */
 };
@@ -45,8 +47,18 @@ struct expr_kernel {
     struct cached_kernel *held;
 };
 
-/* Chooses the tiling, and makes the key. Its loop is left to the caller. */
+/* Chooses the tiling, and makes the key, which then has no loop. */
 int expr_kernel_prepare(struct expr_kernel *kernel, struct tiling_wishes wishes, struct error *err);
+/* The kernel of a step that costs little takes several items at once. */
+void expr_kernel_set_loop(struct expr_kernel *kernel, const struct kernel_loop *loop, uint64_t cost);
+
+/* An item of a kernel's argument is its words, the loop's parameter, and its first block and how many. */
+enum { MAX_ARGUMENT_BYTES = 4096 };
+
+static inline size_t kernel_item_bytes(const struct kernel_key *key)
+{
+    return larger(key->word_count, 1) * sizeof(uint64_t) + key->loop->parameter_bytes + 2 * sizeof(uint32_t);
+}
 
 /* The kernel's CUDA source, from malloc, or NULL. */
 char *expr_generate(const struct kernel_key *key);
@@ -56,9 +68,15 @@ void expr_step_release(struct step *step);
 bool expr_step_ready(struct step *step);
 int expr_step_compile(struct step *step, struct error *err);
 
-/* Enqueues the held kernel. `launch` points to the loop's parameter. */
-int expr_launch(const struct expr_kernel *kernel, const struct step_memory *memory, const void *launch,
-                uint64_t blocks, unsigned threads, struct CUstream_st *stream, struct error *err);
+struct expr_item {
+    const struct launch_item *item; /* whose step holds its kernel */
+    const void *parameter;          /* the loop's */
+    unsigned threads;
+    struct part blocks; /* it is left out if there are none */
+};
+
+/* One launch for each kernel and size of block among up to MAX_BATCH items, which it uses up. */
+int expr_launch(struct expr_item *items, size_t count, struct CUstream_st *stream, struct error *err);
 
 #ifdef __cplusplus
 }

@@ -7,4 +7,5 @@ struct find_launch {
     uint64_t count;
     uint32_t rounds; /* tiles that a block takes */
     uint32_t wave;   /* about how many blocks run at once */
+    uint32_t blocks; /* of all the slices */
 };

@@ -6,15 +6,15 @@
 #include "kernels/find/launch.h"
 
 template <class Source>
-PORTABLE void find_first(const Source &source, const find_launch &launch)
+PORTABLE void find_first(const Source &source, const find_launch &launch, uint32_t block)
 {
     constexpr int WIDTH = Source::WIDTH, UNROLL = Source::UNROLL;
     constexpr uint32_t STEP = EXPR_BLOCK_THREADS * WIDTH, TILE = STEP * UNROLL, NONE = ~0u;
     __shared__ uint32_t block_hit;
 
-    uint32_t wave_start = blockIdx.x - blockIdx.x % launch.wave;
-    uint64_t start = (uint64_t(wave_start) * launch.rounds + blockIdx.x - wave_start) * TILE;
-    uint64_t leap = uint64_t(min(launch.wave, gridDim.x - wave_start)) * TILE;
+    uint32_t wave_start = block - block % launch.wave;
+    uint64_t start = (uint64_t(wave_start) * launch.rounds + block - wave_start) * TILE;
+    uint64_t leap = uint64_t(min(launch.wave, launch.blocks - wave_start)) * TILE;
     // One thread reads it for the block, since every read goes to the same line of the cache.
     auto best = [&] { return threadIdx.x == 0 ? __ldcv(launch.result) : ~0ull; };
     if (threadIdx.x == 0)

@@ -1,4 +1,5 @@
-/* Along an axis, find is a reduction. Over a whole array it has its own loops, which stop at a hit. */
+/* Along an axis, find is a reduction. Over a whole array it has its own loops, which stop at a hit; but on a
+ * GPU a small search is a reduction too, since those share launches. */
 #include "kernels/find/launch.h"
 #include "kernels/reduce/plan.h"
 #include "kernels/runtime/workers.h"
@@ -12,7 +13,8 @@
 enum { PARAM_EXPR, PARAM_AXIS };
 enum { BYTES_IN_FLIGHT = 32, WAVE_BLOCKS = 1024, TASK_ELEMENTS = 1 << 16, RUN_ELEMENTS = 2048 };
 
-static const struct kernel_loop find_loop = {"kernels/find/loop.cuh", "find_first", "find_launch"};
+static const struct kernel_loop find_loop = {"kernels/find/loop.cuh", "find_first", "find_launch",
+                                             sizeof(struct find_launch)};
 
 static int find_plan(struct step *step, const struct param_value *values, const struct scope *scope,
                      const struct target *target, struct error *err)
@@ -33,14 +35,15 @@ static int find_plan(struct step *step, const struct param_value *values, const 
 static int find_finish(struct step *step, const struct target *target, struct error *err)
 {
     struct reduce_plan *plan = step->plan;
-    if (array_count(&step->result) > 1)
-        return reduce_finish(step, target, err);
     step->cost = expr_cost(step->expr, &step->result);
-    if (target->backend != BACKEND_CUDA || plan->lines.length == 0)
+    if (array_count(&step->result) > 1 ||
+        (target->backend == BACKEND_CUDA && (step->cost <= SMALL_STEP_COST || plan->lines.length == 0)))
+        return reduce_finish(step, target, err);
+    if (target->backend != BACKEND_CUDA)
         return 0;
     if (expr_kernel_prepare(&plan->kernel, (struct tiling_wishes){.bytes_in_flight = BYTES_IN_FLIGHT}, err))
         return (int)err->code;
-    plan->kernel.key->loop = &find_loop;
+    expr_kernel_set_loop(&plan->kernel, &find_loop, step->cost);
     return 0;
 }
 
@@ -78,35 +81,40 @@ static void find_run_cpu(const struct step *step, const struct step_memory *memo
     }
     struct evaluation evaluation;
     evaluation_start(&evaluation, step->expr, memory->values);
-    struct search search = {&evaluation, plan->lines.length, UINT64_MAX};
-    parallel_for(workers, divide_up(search.count, TASK_ELEMENTS), search_task, &search);
+    struct search search = {&evaluation, plan->lines.length,
+                            memory->slice.index ? *(uint64_t *)memory->result : UINT64_MAX};
+    parallel_for_part(workers, slice_part(memory->slice, 0, 1, divide_up(search.count, TASK_ELEMENTS), 1),
+                      search_task, &search);
     *(uint64_t *)memory->result = search.best;
 }
 
 #ifdef GPUJOB_HAVE_CUDA
-static int find_run_cuda(const struct step *step, const struct step_memory *memory,
-                         struct CUstream_st *stream, struct error *err)
+static int search_on_cuda(const struct launch_item *item, struct CUstream_st *stream, struct error *err)
 {
-    const struct reduce_plan *plan = step->plan;
-    if (array_count(&step->result) > 1)
-        return reduce_run_cuda(step, memory, stream, err);
-    int failed =
-        cuda_check(cudaMemsetAsync(memory->result, 0xff, sizeof(int64_t), stream), "launching find", err);
-    if (failed || plan->lines.length == 0)
-        return failed;
+    const struct reduce_plan *plan = item->step->plan;
+    const struct step_memory *memory = &item->memory;
+    if (memory->slice.index == 0 &&
+        cuda_check(cudaMemsetAsync(memory->result, 0xff, sizeof(int64_t), stream), "launching find", err))
+        return (int)err->code;
 
     struct tiling tiling = plan->kernel.tiling;
     unsigned per_round = tiling.width * tiling.unroll;
     uint64_t tiles = divide_up(plan->lines.length, EXPR_BLOCK_THREADS * per_round);
-    struct find_launch launch = {memory->result, plan->lines.length,
-                                 smaller(2 * tiling.depth / per_round, divide_up(tiles, WAVE_BLOCKS)),
-                                 WAVE_BLOCKS};
-    return expr_launch(&plan->kernel, memory, &launch, divide_up(tiles, launch.rounds), EXPR_BLOCK_THREADS,
-                       stream, err);
+    uint32_t rounds = smaller(2 * tiling.depth / per_round, divide_up(tiles, WAVE_BLOCKS));
+    uint64_t blocks = divide_up(tiles, rounds);
+    struct find_launch launch = {memory->result, plan->lines.length, rounds, WAVE_BLOCKS, (uint32_t)blocks};
+    struct expr_item search = {item, &launch, EXPR_BLOCK_THREADS, slice_part(memory->slice, 0, 1, blocks, 1)};
+    return expr_launch(&search, 1, stream, err);
+}
+
+static int find_run_cuda(const struct launch_item *items, size_t count, struct CUstream_st *stream,
+                         struct error *err)
+{
+    const struct reduce_plan *plan = items[0].step->plan;
+    return plan->kernel.key->loop == &find_loop ? search_on_cuda(items, stream, err)
+                                                : reduce_run_cuda(items, count, stream, err);
 }
 #endif
-
-LAUNCH_EACH(launch_find, find_run_cuda)
 
 const struct op find_op = {
     .name = "find",
@@ -117,11 +125,12 @@ const struct op find_op = {
             [PARAM_AXIS] = AXIS_PARAM,
         },
     .takes_halves = true,
+    .takes_slices = true,
     .plan = find_plan,
     .finish = find_finish,
     .release = expr_step_release,
     .run_cpu = find_run_cpu,
-    .run_cuda = IF_CUDA(launch_find),
+    .run_cuda = IF_CUDA(find_run_cuda),
     .cuda_ready = IF_CUDA(expr_step_ready),
     .cuda_compile = IF_CUDA(expr_step_compile),
 };

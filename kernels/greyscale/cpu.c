@@ -80,6 +80,6 @@ static void convert_task(void *context, size_t task, unsigned slot)
 void greyscale_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers)
 {
     const struct greyscale_plan *plan = step->plan;
-    parallel_for(workers, (plan->pixels + TASK_PIXELS - 1) / TASK_PIXELS, convert_task,
-                 &(struct conversion){step, memory});
+    parallel_for_part(workers, slice_part(memory->slice, 0, 1, divide_up(plan->pixels, TASK_PIXELS), 1),
+                      convert_task, &(struct conversion){step, memory});
 }

@@ -1,5 +1,5 @@
 #include "kernels/greyscale/greyscale.h"
-#include "kernels/runtime/cuda_check.h"
+#include "kernels/runtime/gather.cuh"
 
 #include <type_traits>
 
@@ -13,6 +13,8 @@ template <class T>
 struct Weights {
     static constexpr bool FIXED = std::is_integral_v<T>;
     std::conditional_t<FIXED, int, T> w[3];
+
+    Weights() = default;
 
     explicit Weights(const greyscale_plan &plan)
     {
@@ -41,10 +43,21 @@ struct alignas(CHANNELS % 2 ? PACKET_BYTES : 16) Packet {
     T samples[PIXELS][CHANNELS];
 };
 
+template <class T>
+struct Conversion {
+    const T *in;
+    T *out;
+    uint64_t pixels;
+    Weights<T> weights;
+};
+
 template <class T, int FROM, int TO>
-__global__ void __launch_bounds__(THREADS)
-    greyscale(const T *__restrict__ in, T *__restrict__ out, uint64_t pixels, Weights<T> weights)
+__global__ void __launch_bounds__(THREADS) greyscale(const __grid_constant__ Gathered<Conversion<T>> all)
 {
+    const T *__restrict__ in = all.item().in;
+    T *__restrict__ out = all.item().out;
+    const uint64_t pixels = all.is_needed() ? all.item().pixels : 0;
+    const Weights<T> weights = all.item().weights;
     constexpr int PIXELS = Packet<T, FROM>::PIXELS;
     auto convert = [&](const T *from, T *to) {
         if constexpr (FROM < 3)
@@ -55,7 +68,7 @@ __global__ void __launch_bounds__(THREADS)
             to[1] = from[FROM - 1];
     };
 
-    uint64_t index = blockIdx.x * uint64_t(THREADS) + threadIdx.x;
+    uint64_t index = all.block() * uint64_t(THREADS) + threadIdx.x;
     if ((index + 1) * PIXELS <= pixels) {
         Packet<T, FROM> colour = reinterpret_cast<const Packet<T, FROM> *>(in)[index];
         Packet<T, TO> grey;
@@ -70,30 +83,35 @@ __global__ void __launch_bounds__(THREADS)
     }
 }
 
+// Those of the items whose elements are T.
 template <class T>
-cudaError_t launch(const greyscale_plan &plan, const void *in, void *out, cudaStream_t stream)
+int launch(enum dtype dtype, const launch_item *items, size_t count, cudaStream_t stream, error *err)
 {
-    if (plan.channels == 1 + plan.keep_alpha)
-        return cudaMemcpyAsync(out, in, plan.pixels * plan.channels * sizeof(T), cudaMemcpyDefault, stream);
-    auto kernel = plan.keep_alpha      ? greyscale<T, 4, 2>
-                  : plan.channels == 2 ? greyscale<T, 2, 1>
-                  : plan.channels == 3 ? greyscale<T, 3, 1>
-                                       : greyscale<T, 4, 1>;
-    constexpr int BLOCK_PIXELS = THREADS * Packet<T, 1>::PIXELS;
-    kernel<<<(plan.pixels + BLOCK_PIXELS - 1) / BLOCK_PIXELS, THREADS, 0, stream>>>(
-        static_cast<const T *>(in), static_cast<T *>(out), plan.pixels, Weights<T>(plan));
-    return cudaGetLastError();
+    ItemLaunch<Conversion<T>> launches[MAX_BATCH];
+    size_t found = 0;
+    for (const launch_item *item = items; item < items + count; item++) {
+        const auto &plan = *static_cast<const greyscale_plan *>(item->step->plan);
+        if (item->step->x.dtype != dtype)
+            continue;
+        auto kernel = plan.keep_alpha      ? plan.channels == 2 ? greyscale<T, 2, 2> : greyscale<T, 4, 2>
+                           : plan.channels == 1 ? greyscale<T, 1, 1>
+                      : plan.channels == 2 ? greyscale<T, 2, 1>
+                      : plan.channels == 3 ? greyscale<T, 3, 1>
+                                           : greyscale<T, 4, 1>;
+        uint64_t blocks = divide_up(plan.pixels, THREADS * Packet<T, 1>::PIXELS);
+        launches[found++] = {kernel,
+                             THREADS,
+                             slice_part(item->memory.slice, 0, 1, blocks, 1),
+                             {static_cast<const T *>(item->memory.x), static_cast<T *>(item->memory.result),
+                              plan.pixels, Weights<T>(plan)}};
+    }
+    return launch_gathered(launches, found, stream, "launching greyscale", err);
 }
 
 } // namespace
 
-int greyscale_run_cuda(const step *step, const step_memory *memory, cudaStream_t stream, error *err)
+int greyscale_run_cuda(const launch_item *items, size_t count, cudaStream_t stream, error *err)
 {
-    const auto &plan = *static_cast<const greyscale_plan *>(step->plan);
-    cudaError_t status = cudaErrorInvalidValue;
-#define LAUNCH(id, name, type)                                                                               \
-    if (step->x.dtype == id)                                                                                 \
-        status = launch<type>(plan, memory->x, memory->result, stream);
-    FOR_EACH_IMAGE_DTYPE(LAUNCH)
-    return cuda_check(status, "launching greyscale", err);
+#define LAUNCH(id, name, type) launch<type>(id, items, count, stream, err) ||
+    return FOR_EACH_IMAGE_DTYPE(LAUNCH) false ? int(err->code) : 0;
 }

@@ -20,7 +20,7 @@ struct greyscale_plan {
 };
 
 void greyscale_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers);
-int greyscale_run_cuda(const struct step *step, const struct step_memory *memory, struct CUstream_st *stream,
+int greyscale_run_cuda(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                        struct error *err);
 
 #ifdef __cplusplus

@@ -55,8 +55,6 @@ static int greyscale_plan(struct step *step, const struct param_value *values, c
     return 0;
 }
 
-LAUNCH_EACH(launch_greyscale, greyscale_run_cuda)
-
 const struct op greyscale_op = {
     .name = "greyscale",
     .alias = "grayscale",
@@ -82,7 +80,8 @@ const struct op greyscale_op = {
                        .fallback = "drop",
                        .choices = (const char *const[]){"drop", "keep", NULL}},
         },
+    .takes_slices = true,
     .plan = greyscale_plan,
     .run_cpu = greyscale_run_cpu,
-    .run_cuda = IF_CUDA(launch_greyscale),
+    .run_cuda = IF_CUDA(greyscale_run_cuda),
 };

@@ -39,5 +39,6 @@ static void join_task(void *context, size_t task, unsigned slot)
 void join_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers)
 {
     struct join_work work = {step->plan, memory, array_bytes(&step->result)};
-    parallel_for(workers, divide_up(work.bytes, TASK_BYTES), join_task, &work);
+    parallel_for_part(workers, slice_part(memory->slice, 0, 1, divide_up(work.bytes, TASK_BYTES), 1),
+                      join_task, &work);
 }

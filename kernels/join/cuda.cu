@@ -22,7 +22,7 @@ struct Join {
 
 // Every piece is a whole number of units.
 template <class Unit>
-__global__ void __launch_bounds__(THREADS) join(const __grid_constant__ Join job)
+__global__ void __launch_bounds__(THREADS) join(const __grid_constant__ Join job, uint32_t first_block)
 {
     constexpr int UNITS = VECTOR_BYTES / sizeof(Unit);
     __shared__ Piece pieces[JOIN_MAX_ARRAYS]; // where threads can read different ones at once
@@ -32,7 +32,8 @@ __global__ void __launch_bounds__(THREADS) join(const __grid_constant__ Join job
 
 #pragma unroll 1
     for (unsigned round = 0; round < ROUNDS; round++) {
-        uint64_t first = ((uint64_t(blockIdx.x) * ROUNDS + round) * THREADS + threadIdx.x) * VECTOR_BYTES;
+        uint64_t first =
+            ((uint64_t(first_block + blockIdx.x) * ROUNDS + round) * THREADS + threadIdx.x) * VECTOR_BYTES;
         if (first >= job.bytes)
             return;
         uint64_t row = first / job.row_bytes, at = first - row * job.row_bytes;
@@ -90,8 +91,9 @@ int join_run_cuda(const step *step, const step_memory *memory, cudaStream_t stre
                          plan.starts[i + 1] - plan.starts[i]};
         lengths |= job.pieces[i].length;
     }
-    void (*const kernels[])(Join) = {join<uint8_t>, join<uint16_t>, join<uint32_t>, join<uint64_t>};
-    kernels[__builtin_ctzll(
-        lengths)]<<<divide_up(job.bytes, THREADS * ROUNDS * VECTOR_BYTES), THREADS, 0, stream>>>(job);
+    void (*const kernels[])(Join, uint32_t) = {join<uint8_t>, join<uint16_t>, join<uint32_t>, join<uint64_t>};
+    part blocks = slice_part(memory->slice, 0, 1, divide_up(job.bytes, THREADS * ROUNDS * VECTOR_BYTES), 1);
+    if (blocks.count > 0)
+        kernels[__builtin_ctzll(lengths)]<<<blocks.count, THREADS, 0, stream>>>(job, blocks.first);
     return cuda_check(cudaGetLastError(), "launching a join", err);
 }

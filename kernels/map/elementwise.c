@@ -7,7 +7,8 @@ enum { BYTES_IN_FLIGHT = 16, TASK_ELEMENTS = 1 << 16 };
 /* Of a task in a transpose, which then uses each line that it brings into the cache. */
 enum { MAX_TASK_ROWS = 64, CROSSWISE_TASK_ELEMENTS = 1 << 14 };
 
-static const struct kernel_loop map_loop = {"kernels/map/loop.cuh", "map_tile", "map_launch"};
+static const struct kernel_loop map_loop = {"kernels/map/loop.cuh", "map_tile", "map_launch",
+                                            sizeof(struct map_launch)};
 
 int elementwise_finish(struct step *step, const struct target *target, struct error *err)
 {
@@ -18,7 +19,7 @@ int elementwise_finish(struct step *step, const struct target *target, struct er
     if (expr_kernel_prepare(kernel, (struct tiling_wishes){BYTES_IN_FLIGHT, dtype_size(step->result.dtype)},
                             err))
         return (int)err->code;
-    kernel->key->loop = &map_loop;
+    expr_kernel_set_loop(kernel, &map_loop, step->cost);
     return 0;
 }
 
@@ -59,27 +60,30 @@ void elementwise_run_cpu(const struct step *step, const struct step_memory *memo
     work.task_rows = by_rows ? rows : 1;
     work.task_columns = by_rows ? CROSSWISE_TASK_ELEMENTS / rows : TASK_ELEMENTS;
     work.tasks_across = divide_up(work.row_length, work.task_columns);
-    parallel_for(workers, divide_up(work.row_count, work.task_rows) * work.tasks_across, map_task, &work);
+    uint64_t tasks = divide_up(work.row_count, work.task_rows) * work.tasks_across;
+    parallel_for_part(workers, slice_part(memory->slice, 0, 1, tasks, 1), map_task, &work);
 }
 
 #ifdef GPUJOB_HAVE_CUDA
-static int launch_map(const struct step *step, const struct step_memory *memory, struct CUstream_st *stream,
-                      struct error *err)
+static struct expr_item describe_launch(const struct launch_item *item, struct map_launch *launch)
 {
-    const struct expr_kernel *kernel = step->plan;
-    struct tiling tiling = kernel->tiling;
-    uint64_t count = array_count(&step->result), row_length = tiling.rows > 1 ? tiling.row_length : count;
+    struct tiling tiling = ((const struct expr_kernel *)item->step->plan)->tiling;
+    uint64_t count = array_count(&item->step->result),
+             row_length = tiling.rows > 1 ? tiling.row_length : count;
     uint64_t across = divide_up(row_length, EXPR_BLOCK_THREADS / tiling.rows * tiling.unroll * tiling.width);
-    struct map_launch launch = {memory->result, count, row_length, (uint32_t)across};
-    return expr_launch(kernel, memory, &launch, across * divide_up(count / row_length, tiling.rows),
-                       EXPR_BLOCK_THREADS, stream, err);
+    uint64_t blocks = across * divide_up(count / row_length, tiling.rows);
+    *launch = (struct map_launch){item->memory.result, count, row_length, (uint32_t)across};
+    return (struct expr_item){item, launch, EXPR_BLOCK_THREADS,
+                              slice_part(item->memory.slice, 0, 1, blocks, 1)};
 }
-
-LAUNCH_EACH(launch_maps, launch_map)
 
 int elementwise_run_cuda(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                          struct error *err)
 {
-    return launch_maps(items, count, stream, err);
+    struct map_launch launches[MAX_BATCH];
+    struct expr_item described[MAX_BATCH];
+    for (size_t i = 0; i < count; i++)
+        described[i] = describe_launch(&items[i], &launches[i]);
+    return expr_launch(described, count, stream, err);
 }
 #endif

@@ -18,13 +18,13 @@ struct Tile {
     uint32_t row = threadIdx.x % ROWS, column = threadIdx.x / ROWS; // of the thread's first pack
     Index start, end;                                               // of its packs, and of their row
 
-    PORTABLE explicit Tile(const map_launch &launch) : launch(launch)
+    PORTABLE Tile(const map_launch &launch, uint32_t block) : launch(launch)
     {
         if constexpr (ROWS == 1) {
-            start = (Index(blockIdx.x) * COLUMNS + column) * WIDTH;
+            start = (Index(block) * COLUMNS + column) * WIDTH;
             end = launch.count;
         } else {
-            uint32_t band = blockIdx.x / launch.tiles_across, left = blockIdx.x - band * launch.tiles_across;
+            uint32_t band = block / launch.tiles_across, left = block - band * launch.tiles_across;
             Index row_start = (Index(band) * ROWS + row) * Index(launch.row_length);
             start = ((row_start + WIDTH - 1) / WIDTH + Index(left) * COLUMNS + column) * WIDTH;
             end = column < ACROSS && row_start < Index(launch.count) ? row_start + launch.row_length : 0;
@@ -105,10 +105,10 @@ PORTABLE uint32_t map_packs(const Source &source, const Tile<Source> &tile)
 }
 
 template <class Source>
-PORTABLE void map_tile(const Source &source, const map_launch &launch)
+PORTABLE void map_tile(const Source &source, const map_launch &launch, uint32_t block)
 {
     using Index = typename Source::Index;
-    Tile<Source> tile(launch);
+    Tile<Source> tile(launch, block);
     // An array of less than a pack has no table either.
     uint32_t left_over = launch.count >= Source::WIDTH ? map_packs(source, tile) : tile.start < tile.end;
 

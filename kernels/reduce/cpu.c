@@ -123,7 +123,10 @@ void reduce_run_cpu(const struct step *step, const struct step_memory *memory, s
     struct evaluation evaluation;
     evaluation_start(&evaluation, step->expr, memory->values);
     struct work work = {plan, memory, cut, cpu_fold_of(fold, expr_dtype(step->expr)), &evaluation};
-    parallel_for(workers, divide_up(lines->outer, cut.slabs) * cut.splits * cut.strips, fold_task, &work);
+    uint64_t tasks = divide_up(lines->outer, cut.slabs) * cut.splits * cut.strips;
+    parallel_for_part(workers, slice_part(memory->slice, 0, 1, tasks, 1), fold_task, &work);
+    if (!slice_is_last(memory->slice))
+        return;
 
     const struct partial *partials = memory->scratch;
     for (uint64_t line = 0; cut.splits > 1 && line < lines->outer * lines->inner; line++) {

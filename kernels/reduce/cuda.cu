@@ -1,6 +1,6 @@
 // Runs the passes of a reduction: the first over the values, and the others over partials.
 #include "kernels/reduce/bare.cuh"
-#include "kernels/runtime/cuda_check.h"
+#include "kernels/runtime/gather.cuh"
 
 namespace
 {
@@ -28,20 +28,27 @@ struct Merging {
     };
 };
 
+struct Pass {
+    const void *array;
+    reduce_pass pass;
+};
+
 template <template <class> class Folder, class Source>
-__global__ void EXPR_LAUNCH_BOUNDS reduce_rows(const void *array, const __grid_constant__ reduce_pass pass)
+__global__ void EXPR_LAUNCH_BOUNDS reduce_rows(const __grid_constant__ Gathered<Pass> all)
 {
-    fold_rows<Folder>(Source{array}, pass);
+    if (all.is_needed())
+        fold_rows<Folder>(Source{all.item().array}, all.item().pass, all.block());
 }
 
 template <template <class> class Folder, class Source>
-__global__ void EXPR_LAUNCH_BOUNDS reduce_columns(const void *array, const __grid_constant__ reduce_pass pass)
+__global__ void EXPR_LAUNCH_BOUNDS reduce_columns(const __grid_constant__ Gathered<Pass> all)
 {
-    fold_columns<Folder>(Source{array}, pass);
+    if (all.is_needed())
+        fold_columns<Folder>(Source{all.item().array}, all.item().pass, all.block());
 }
 
 struct Kernels {
-    void (*rows)(const void *, reduce_pass), (*columns)(const void *, reduce_pass);
+    void (*rows)(Gathered<Pass>), (*columns)(Gathered<Pass>);
     unsigned width;
 };
 
@@ -58,37 +65,48 @@ const Kernels by_fold[] = {
 #define VARIANT_KERNELS(Folder, T) KERNELS<Folder, ArraySource<T>>,
 const Kernels by_variant[] = {FOR_EACH_VARIANT(VARIANT_KERNELS)};
 
-uint64_t blocks_of(const reduce_pass &pass)
+ItemLaunch<Pass> describe(const Kernels &kernels, const void *array, const reduce_pass &pass, slice slice)
 {
-    return uint64_t(pass.groups) * pass.splits;
+    return {reduce_by_rows(pass.length, pass.inner, kernels.width) ? kernels.rows : kernels.columns,
+            pass.lanes * pass.block_lines,
+            slice_part(slice, 0, 1, uint64_t(pass.groups) * pass.splits, 1),
+            {array, pass}};
 }
 
-int launch(const Kernels &kernels, const void *array, reduce_pass pass, cudaStream_t stream, error *err)
+// The pass that merges the partials of `done`, or none.
+ItemLaunch<Pass> describe_next(const reduce_pass &done, const step_memory &memory)
 {
-    auto kernel = reduce_by_rows(pass.length, pass.inner, kernels.width) ? kernels.rows : kernels.columns;
-    void *arguments[] = {&array, &pass};
-    return cuda_check(cudaLaunchKernel((const void *)kernel, blocks_of(pass), pass.lanes * pass.block_lines,
-                                       arguments, 0, stream),
-                      "launching reduce", err);
+    if (done.splits <= 1 || !slice_is_last(memory.slice))
+        return {};
+    reduce_pass pass = reduce_next_pass(&done);
+    pass.output =
+        pass.splits > 1 ? static_cast<char *>(done.output) + reduce_pass_bytes(&done) : memory.result;
+    return describe(by_fold[pass.reduction.fold], done.output, pass, WHOLE_STEP);
 }
 
 } // namespace
 
-int reduce_run_cuda(const step *step, const step_memory *memory, cudaStream_t stream, error *err)
+int reduce_run_cuda(const launch_item *items, size_t count, cudaStream_t stream, error *err)
 {
-    auto *plan = static_cast<const reduce_plan *>(step->plan);
-    int bare = expr_bare_value(&plan->kernel.expr);
-    reduce_pass pass = reduce_first_pass(plan);
-    pass.output = pass.splits > 1 ? memory->scratch : memory->result;
-    int failed =
-        bare >= 0 ? launch(by_variant[variant_of(plan->reduction)], memory->values[bare], pass, stream, err)
-                  : expr_launch(&plan->kernel, memory, &pass, blocks_of(pass), pass.lanes * pass.block_lines,
-                                stream, err);
-    while (!failed && pass.splits > 1) {
-        char *partials = static_cast<char *>(pass.output), *unused = partials + reduce_pass_bytes(&pass);
-        pass = reduce_next_pass(&pass);
-        pass.output = pass.splits > 1 ? unused : memory->result;
-        failed = launch(by_fold[plan->reduction.fold], partials, pass, stream, err);
+    ItemLaunch<Pass> launches[MAX_BATCH];
+    expr_item generated[MAX_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        auto *plan = static_cast<const reduce_plan *>(items[i].step->plan);
+        const step_memory &memory = items[i].memory;
+        int bare = expr_bare_value(&plan->kernel.expr);
+        reduce_pass pass = reduce_first_pass(plan);
+        pass.output = pass.splits > 1 ? memory.scratch : memory.result;
+        launches[i] = describe(by_variant[variant_of(plan->reduction)],
+                               bare >= 0 ? memory.values[bare] : nullptr, pass, memory.slice);
+        generated[i] = {&items[i], &launches[i].item.pass, launches[i].threads, launches[i].blocks};
+        (bare >= 0 ? generated[i].blocks : launches[i].blocks).count = 0;
+    }
+    int failed = expr_launch(generated, count, stream, err);
+    for (bool is_more = true; is_more && !failed;) {
+        failed = launch_gathered(launches, count, stream, "launching reduce", err);
+        is_more = false;
+        for (size_t i = 0; i < count; i++)
+            is_more |= (launches[i] = describe_next(launches[i].item.pass, items[i].memory)).blocks.count > 0;
     }
     return failed;
 }

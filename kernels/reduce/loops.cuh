@@ -63,10 +63,10 @@ PORTABLE void deliver(const reduce_pass &pass, partial total, uint64_t line, uin
 
 // For contiguous lines: neighbouring threads share a line, and read it in packs.
 template <template <class> class Folder, class Source>
-PORTABLE void fold_rows(const Source &source, const reduce_pass &pass)
+PORTABLE void fold_rows(const Source &source, const reduce_pass &pass, uint32_t block)
 {
     using Own = Folder<typename Source::Value>;
-    uint32_t group = blockIdx.x / pass.splits, split = blockIdx.x % pass.splits;
+    uint32_t group = block / pass.splits, split = block % pass.splits;
     uint32_t lane = threadIdx.x & (pass.lanes - 1);
     uint64_t line = uint64_t(group) * pass.block_lines + (threadIdx.x >> (__ffs(pass.lanes) - 1));
     uint64_t origin = uint64_t(split) * pass.span;
@@ -83,12 +83,12 @@ PORTABLE void fold_rows(const Source &source, const reduce_pass &pass)
 
 // For strided or very short lines: neighbouring threads take neighbouring lines, an element at a time.
 template <template <class> class Folder, class Source>
-PORTABLE void fold_columns(const Source &source, const reduce_pass &pass)
+PORTABLE void fold_columns(const Source &source, const reduce_pass &pass, uint32_t block)
 {
     using Own = Folder<typename Source::Value>;
     constexpr int UNROLL = Source::WIDTH * Source::UNROLL < 8 ? Source::WIDTH * Source::UNROLL : 8;
     __shared__ partial totals[EXPR_BLOCK_THREADS];
-    uint32_t group = blockIdx.x % pass.groups, split = blockIdx.x / pass.groups;
+    uint32_t group = block % pass.groups, split = block / pass.groups;
     uint32_t lane = threadIdx.x / pass.block_lines;
     uint64_t line = uint64_t(group) * pass.block_lines + threadIdx.x % pass.block_lines;
     uint64_t slab = pass.inner == 1 ? line : line / pass.inner, column = line - slab * pass.inner;

@@ -27,13 +27,11 @@ static int reduce_plan(struct step *step, const struct param_value *values, cons
     return 0;
 }
 
-LAUNCH_EACH(launch_apart, reduce_run_cuda)
-
 #ifdef GPUJOB_HAVE_CUDA
 static int launch_reduce(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                          struct error *err)
 {
-    return (items[0].step->batchable ? reduce_run_cuda_batch : launch_apart)(items, count, stream, err);
+    return (items[0].step->batchable ? reduce_run_cuda_batch : reduce_run_cuda)(items, count, stream, err);
 }
 #endif
 
@@ -49,6 +47,7 @@ const struct op reduce_op = {
                                 .summary = "leave NaN out, rather than letting it win"},
         },
     .takes_halves = true,
+    .takes_slices = true,
     .plan = reduce_plan,
     .finish = reduce_finish,
     .release = expr_step_release,

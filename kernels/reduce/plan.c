@@ -79,7 +79,7 @@ static const struct kernel_loop *loop_of(const struct reduce_plan *plan)
 {
 #define LOOP(function)                                                                                       \
     {                                                                                                        \
-        "kernels/reduce/loops.cuh", function, "reduce_pass"                                                  \
+        "kernels/reduce/loops.cuh", function, "reduce_pass", sizeof(struct reduce_pass)                      \
     }
     static const struct kernel_loop loops[][2] = {
         {LOOP("fold_columns<Sum>"), LOOP("fold_rows<Sum>")},
@@ -101,7 +101,8 @@ static int plan_cuda(struct step *step, struct reduce_plan *plan, struct error *
     if (expr_kernel_prepare(&plan->kernel,
                             (struct tiling_wishes){.bytes_in_flight = BARE_LOAD_BYTES * BARE_UNROLL}, err))
         return (int)err->code;
-    plan->kernel.key->loop = bare ? NULL : loop_of(plan);
+    if (!bare)
+        expr_kernel_set_loop(&plan->kernel, loop_of(plan), step->cost);
     for (struct reduce_pass pass = reduce_first_pass(plan); pass.splits > 1; pass = reduce_next_pass(&pass))
         step->scratch_bytes += reduce_pass_bytes(&pass);
     return 0;

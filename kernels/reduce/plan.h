@@ -37,7 +37,7 @@ static inline uint64_t reduce_pass_bytes(const struct reduce_pass *pass)
     return pass->splits > 1 ? device_align(pass->lines * pass->splits * sizeof(struct partial)) : 0;
 }
 
-int reduce_run_cuda(const struct step *step, const struct step_memory *memory, struct CUstream_st *stream,
+int reduce_run_cuda(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                     struct error *err);
 int reduce_run_cuda_batch(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                           struct error *err);

@@ -38,3 +38,9 @@ static inline struct part slice_part(struct slice slice, unsigned phase, unsigne
     struct part part = {ends[0], ends[1] - ends[0]};
     return part;
 }
+
+/* For what is done once, after a phase and before the next. */
+static inline bool slice_ends_phase(struct slice slice, unsigned phase, unsigned phases)
+{
+    return slice_part(slice, phase, phases, 1, 1).count == 1;
+}

@@ -22,6 +22,7 @@ struct Link {
 struct Chain {
     unsigned *tickets; // NULL if no tile waits for another
     ulonglong2 *links;
+    unsigned first_block; // of the slice
     static_assert(sizeof(ulonglong2) == SCAN_LINK_BYTES);
 
     // Tiles go to blocks in the order that those start, so a block only waits for ones that are running.
@@ -29,7 +30,7 @@ struct Chain {
     {
         __shared__ unsigned tile;
         if (!tickets)
-            return blockIdx.x;
+            return first_block + blockIdx.x;
         if (threadIdx.x == 0)
             tile = atomicAdd(tickets, 1);
         __syncthreads();

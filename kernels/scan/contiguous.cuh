@@ -134,7 +134,7 @@ __global__ __launch_bounds__(SCAN_THREADS) void scan_contiguous(Fn fn, const typ
     unsigned lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, offset = threadIdx.x * ITEMS;
 
     // A tile waits for the slowest load of those before it, and loads from L2 vary far less.
-    uint64_t later = uint64_t(blockIdx.x + PREFETCH_TILES) * TILE + offset;
+    uint64_t later = uint64_t(chain.first_block + blockIdx.x + PREFETCH_TILES) * TILE + offset;
     if (later < count)
         prefetch_to_l2(x + later);
 

@@ -164,16 +164,19 @@ static void choose_keys(struct scan_job *job)
     job->identity.integer = (fn == SCAN_MAX ? bottom : top) ^ job->flip;
 }
 
+enum { MAX_TASK_ELEMENTS = 1 << 24 };
+
 uint64_t scan_plan_cpu(struct scan_plan *plan, unsigned threads)
 {
     const struct lines *lines = &plan->lines;
     plan->strip_width = lines->inner < STRIP_WIDTH ? lines->inner : STRIP_WIDTH;
     plan->strips = divide_up(lines->inner, STRIP_WIDTH);
     plan->band_rows = lines->length;
-    /* Bands double the work, which two threads would not win back. */
+    /* Bands double the work, which two threads would not win back; but a task cannot be sliced. */
     uint64_t whole = lines->outer * plan->strips;
-    if (2 * whole < threads) {
-        uint64_t even = divide_up(lines->length, BANDS_PER_THREAD * threads / whole);
+    if (2 * whole < threads || lines->length * plan->strip_width > MAX_TASK_ELEMENTS) {
+        uint64_t even = smaller(divide_up(lines->length, divide_up(BANDS_PER_THREAD * threads, whole)),
+                                MAX_TASK_ELEMENTS / plan->strip_width);
         uint64_t least = TASK_ELEMENTS / plan->strip_width;
         plan->band_rows = even < least ? least : even;
     }
@@ -194,10 +197,12 @@ void scan_run_cpu(const struct step *step, const struct step_memory *memory, str
     };
     choose_keys(&job);
     size_t tasks = divide_up(job.tiles, job.tiles_per_task);
+    unsigned phases = plan->bands > 1 ? 2 : 1;
     if (plan->bands > 1) {
-        parallel_for(workers, tasks, scan_task, &job);
-        accumulate_carries(&job);
+        parallel_for_part(workers, slice_part(memory->slice, 0, phases, tasks, 1), scan_task, &job);
+        if (slice_ends_phase(memory->slice, 0, phases))
+            accumulate_carries(&job);
     }
     job.result = memory->result;
-    parallel_for(workers, tasks, scan_task, &job);
+    parallel_for_part(workers, slice_part(memory->slice, phases - 1, phases, tasks, 1), scan_task, &job);
 }

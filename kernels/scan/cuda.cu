@@ -10,6 +10,7 @@ struct Launch {
     const scan_plan &plan;
     const step_memory &memory;
     Chain chain;
+    unsigned blocks;
     cudaStream_t stream;
 
     template <class Fn>
@@ -19,13 +20,13 @@ struct Launch {
         auto x = static_cast<const typename Fn::In *>(memory.x);
         auto result = static_cast<typename Fn::Out *>(memory.result);
         if (plan.kernel == SCAN_CONTIGUOUS)
-            scan_contiguous<<<plan.bands, SCAN_THREADS, 0, stream>>>(
-                fn, x, result, lines.outer * lines.length, lines.length, plan.exclusive, chain);
+            scan_contiguous<<<blocks, SCAN_THREADS, 0, stream>>>(fn, x, result, lines.outer * lines.length,
+                                                                 lines.length, plan.exclusive, chain);
         else if (plan.kernel == SCAN_STRIDED)
-            scan_strided<<<plan.bands * plan.strips, SCAN_THREADS, 0, stream>>>(fn, x, result, plan, chain);
+            scan_strided<<<blocks, SCAN_THREADS, 0, stream>>>(fn, x, result, plan, chain);
         else
-            scan_short<<<divide_up(lines.outer * lines.inner, SCAN_THREADS), SCAN_THREADS, 0, stream>>>(
-                fn, x, result, lines, plan.exclusive);
+            scan_short<<<blocks, SCAN_THREADS, 0, stream>>>(fn, x, result, lines, plan.exclusive,
+                                                            chain.first_block);
     }
 
     template <class Bits>
@@ -53,12 +54,21 @@ struct Launch {
 int scan_run_cuda(const struct step *step, const struct step_memory *memory, cudaStream_t stream,
                   struct error *err)
 {
-    Launch launch = {*static_cast<const scan_plan *>(step->plan), *memory, {}, stream};
+    const scan_plan &plan = *static_cast<const scan_plan *>(step->plan);
+    uint64_t all_blocks = plan.kernel == SCAN_SHORT
+                              ? divide_up(plan.lines.outer * plan.lines.inner, SCAN_THREADS)
+                              : plan.bands * plan.strips;
+    part blocks = slice_part(memory->slice, 0, 1, all_blocks, 1);
+    if (blocks.count == 0)
+        return 0;
+    Launch launch = {
+        plan, *memory, {nullptr, nullptr, unsigned(blocks.first)}, unsigned(blocks.count), stream};
     if (step->scratch_bytes > 0) {
         char *scratch = static_cast<char *>(memory->scratch);
-        launch.chain = {reinterpret_cast<unsigned *>(scratch),
-                        reinterpret_cast<ulonglong2 *>(scratch + DEVICE_ALIGNMENT)};
-        if (cuda_check(cudaMemsetAsync(scratch, 0, step->scratch_bytes, stream), "launching scan", err))
+        launch.chain.tickets = reinterpret_cast<unsigned *>(scratch);
+        launch.chain.links = reinterpret_cast<ulonglong2 *>(scratch + DEVICE_ALIGNMENT);
+        if (blocks.first == 0 &&
+            cuda_check(cudaMemsetAsync(scratch, 0, step->scratch_bytes, stream), "launching scan", err))
             return err->code;
     }
 

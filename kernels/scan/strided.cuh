@@ -127,9 +127,10 @@ __global__ __launch_bounds__(SCAN_THREADS) void scan_strided(Fn fn, const typena
 template <class Fn>
 __global__ __launch_bounds__(SCAN_THREADS) void scan_short(Fn fn, const typename Fn::In *__restrict__ x,
                                                            typename Fn::Out *__restrict__ result,
-                                                           struct lines lines, bool exclusive)
+                                                           struct lines lines, bool exclusive,
+                                                           unsigned first_block)
 {
-    uint64_t line = uint64_t(blockIdx.x) * SCAN_THREADS + threadIdx.x;
+    uint64_t line = uint64_t(first_block + blockIdx.x) * SCAN_THREADS + threadIdx.x;
     if (line >= lines.outer * lines.inner)
         return;
     uint64_t index = line + line / lines.inner * (lines.length - 1) * lines.inner;

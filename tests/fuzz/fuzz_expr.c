@@ -29,11 +29,11 @@ static void *evaluate(const struct expr *expr, const void *const *values)
 
 static void generate_and_release(struct expr_kernel *kernel, unsigned stored_size)
 {
-    static const struct kernel_loop loop = {"header", "function", "parameter"};
+    static const struct kernel_loop loop = {"header", "function", "parameter", 8};
     struct error err;
     if (kernel->expr.code &&
         expr_kernel_prepare(kernel, (struct tiling_wishes){64, stored_size}, &err) == 0) {
-        kernel->key->loop = &loop;
+        expr_kernel_set_loop(kernel, &loop, 0);
         free(expr_generate(kernel->key));
     }
     expr_step_release(&(struct step){.plan = kernel});

@@ -182,10 +182,10 @@ static void test_numbers_are_arguments(void **state)
 static void test_sizes_are_arguments(void **state)
 {
     (void)state;
-    struct array small = {.type = {DTYPE_U8, 3, {375, 500, 3}}},
+    struct array small = {.type = {DTYPE_U8, 3, {2400, 3000, 3}}},
                  large = {.type = {DTYPE_U8, 3, {2161, 3847, 3}}};
     char *a = source_of(&small, 1,
-                        "slice index=7:300, 450:20:-1;map dtype=f16 expr=x/[1,2,3];transpose axes=2,0,1");
+                        "slice index=7:2300, 2950:20:-1;map dtype=f16 expr=x/[1,2,3];transpose axes=2,0,1");
     char *b =
         source_of(&large, 1, "slice index=100:, 3001:8:-1;map dtype=f16 expr=x/[9,8,7];transpose axes=2,0,1");
     assert_string_equal(a, b);

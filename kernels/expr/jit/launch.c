@@ -22,16 +22,51 @@ int expr_step_compile(struct step *step, struct error *err)
     return kernel->held ? 0 : (int)err->code;
 }
 
-int expr_launch(const struct expr_kernel *kernel, const struct step_memory *memory, const void *launch,
-                uint64_t blocks, unsigned threads, struct CUstream_st *stream, struct error *err)
+static const struct expr_kernel *kernel_of(const struct expr_item *item)
 {
-    if (blocks > INT32_MAX)
-        return error_set(err, ERR_TOO_LARGE, "the array needs more blocks than one launch has; split it");
-    uint64_t words[MAX_WORDS];
-    for (unsigned i = 0; i < kernel->key->word_count; i++)
-        words[i] = i < kernel->array_count ? (uintptr_t)memory->values[kernel->words[i]] : kernel->words[i];
-    void *parameters[] = {words, (void *)launch};
-    CUresult status = driver_get()->LaunchKernel(cached_kernel_function(kernel->held), (unsigned)blocks, 1, 1,
-                                                 threads, 1, 1, 0, stream, parameters, NULL);
-    return cuda_check((cudaError_t)status, "launching an expression's kernel", err);
+    return item->item->step->plan;
+}
+
+/* Returns where it ends. */
+static void *write_item(uint64_t *words, const struct expr_item *item)
+{
+    const struct expr_kernel *kernel = kernel_of(item);
+    const struct kernel_key *key = kernel->key;
+    for (unsigned i = 0; i < key->word_count; i++)
+        words[i] = i < kernel->array_count ? (uintptr_t)item->item->memory.values[kernel->words[i]]
+                                           : kernel->words[i];
+    uint32_t blocks[] = {(uint32_t)item->blocks.first, (uint32_t)item->blocks.count};
+    void *after = mempcpy(words + larger(key->word_count, 1), item->parameter, key->loop->parameter_bytes);
+    return mempcpy(after, blocks, sizeof blocks);
+}
+
+int expr_launch(struct expr_item *items, size_t count, struct CUstream_st *stream, struct error *err)
+{
+    for (struct expr_item *first = items; first < items + count; first++) {
+        uint64_t argument[MAX_ARGUMENT_BYTES / sizeof(uint64_t)];
+        void *end = argument;
+        unsigned blocks = 0, gathered = 0;
+        if (first->blocks.count == 0)
+            continue;
+        const struct expr_kernel *kernel = kernel_of(first);
+        for (struct expr_item *item = first; item < items + count && gathered < kernel->key->item_count;
+             item++) {
+            if (item->blocks.count == 0 || kernel_of(item)->held != kernel->held ||
+                item->threads != first->threads)
+                continue;
+            if (item->blocks.first + item->blocks.count > INT32_MAX)
+                return error_set(err, ERR_TOO_LARGE,
+                                 "the array needs more blocks than one launch has; split it");
+            end = write_item(end, item);
+            blocks = larger(blocks, item->blocks.count);
+            item->blocks.count = 0;
+            gathered++;
+        }
+        CUresult status =
+            driver_get()->LaunchKernel(cached_kernel_function(kernel->held), blocks, gathered, 1,
+                                       first->threads, 1, 1, 0, stream, (void *[]){argument}, NULL);
+        if (cuda_check((cudaError_t)status, "launching an expression's kernel", err))
+            return (int)err->code;
+    }
+    return 0;
 }
