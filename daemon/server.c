@@ -19,6 +19,11 @@ enum { RESERVED_DESCRIPTORS = 32 };
 #define PHASE_NS (2 * NS_PER_S)
 #define LOST_PHASE_NS (200 * NS_PER_MS)
 
+/* While a big job runs the loop polls for this long, so that its reply does not wait for the loop to wake. */
+#define BUSY_SPIN_NS (2 * NS_PER_MS)
+/* A busy loop looks at libuv's own events this often. */
+#define UV_INTERVAL_NS (50 * NS_PER_US)
+
 enum phase {
     PHASE_SERVING,
     PHASE_FINISHING_JOBS, /* for as long as they take, unless the device is lost or a second signal comes */
@@ -36,7 +41,7 @@ struct server {
     char **argv;
     uint64_t descriptors; /* for clients */
 
-    uv_prepare_t turn;
+    uv_prepare_t prepare;
     uv_idle_t spin;
     uv_timer_t tick, watchdog;
     uv_signal_t signals[3];
@@ -85,6 +90,8 @@ static void advance_ending(struct server *server)
     bool overdue = clock_ns() - server->phase_ns > (lost ? LOST_PHASE_NS : PHASE_NS);
     if (server->phase == PHASE_FINISHING_JOBS &&
         (server->engine.job_count == 0 || server->impatient || (lost && overdue))) {
+        if (lost)
+            rpc_give_up_on_jobs(&server->rpc);
         enter_phase(server, PHASE_SENDING_REPLIES);
     } else if (server->phase == PHASE_SENDING_REPLIES && (overdue || !rpc_owes_replies(&server->rpc))) {
         rpc_close_all(&server->rpc);
@@ -100,13 +107,13 @@ static void keep_polling(uv_idle_t *idle)
     (void)idle;
 }
 
-/* Runs before each poll. Events only take notes; the work is done here, in batches. */
-static void on_turn(uv_prepare_t *turn)
+/* Returns whether the next turn should come at once. */
+static bool take_turn(struct server *server, uint64_t now_ns)
 {
-    struct server *server = turn->loop->data;
     struct engine *engine = &server->engine;
     bool had_work = mailbox_deliver(&engine->mailbox);
     had_work |= rpc_serve(&server->rpc);
+    server->rpc.stop_requested |= server->rpc.draining && engine->job_count == 0;
     if (server->phase == PHASE_SERVING && (server->rpc.stop_requested || device_is_lost(server)))
         begin_ending(server);
     scheduler_dispatch(engine);
@@ -114,11 +121,23 @@ static void on_turn(uv_prepare_t *turn)
     if (server->phase != PHASE_SERVING)
         advance_ending(server);
 
-    uint64_t now_ns = clock_ns();
     if (had_work)
         server->active_ns = now_ns;
-    if (rpc_is_busy(&server->rpc) || engine->scheduler.awake ||
-        (server->may_spin && now_ns - server->active_ns < SPIN_NS) || !mailbox_allow_sleep(&engine->mailbox))
+    /* On the CPU, the job could use the core. */
+    bool awaits_gpu = engine->scheduler.running_count > 0 && engine->device->target.backend == BACKEND_CUDA;
+    return rpc_is_busy(&server->rpc) || engine->scheduler.awake ||
+           (server->may_spin && now_ns - server->active_ns < (awaits_gpu ? BUSY_SPIN_NS : SPIN_NS));
+}
+
+/* Runs before each of libuv's polls. Its events only take notes; the work is done here, in batches. */
+static void on_prepare(uv_prepare_t *prepare)
+{
+    struct server *server = prepare->loop->data;
+    uint64_t now_ns = clock_ns(), until_ns = now_ns + UV_INTERVAL_NS;
+    bool is_busy;
+    while ((is_busy = take_turn(server, now_ns)) && (now_ns = clock_ns()) < until_ns)
+        continue;
+    if (is_busy || !mailbox_allow_sleep(&server->engine.mailbox))
         uv_idle_start(&server->spin, keep_polling);
     else
         uv_idle_stop(&server->spin);
@@ -136,6 +155,9 @@ static void on_tick(uv_timer_t *tick)
     listener_tick(server->listener);
     rpc_tick(&server->rpc);
     engine_tick(&server->engine);
+    if (scheduler_is_stuck(&server->engine.scheduler))
+        error_format(&server->engine.refusal, ERR_DEVICE_LOST,
+                     "the GPU has stopped answering; the daemon is restarting, so reconnect");
 
     if (server->listener->replaced && server->engine.users.used[RES_CONNECTIONS] == 0) {
         log_line("another daemon now listens on %s; exiting", server->listener->file.address.sun_path);
@@ -231,13 +253,32 @@ static void start_handles(struct server *server)
     pthread_sigmask(SIG_SETMASK, &none, NULL);
 
     uv_idle_init(loop, &server->spin);
-    uv_prepare_init(loop, &server->turn);
-    uv_prepare_start(&server->turn, on_turn);
+    uv_prepare_init(loop, &server->prepare);
+    uv_prepare_start(&server->prepare, on_prepare);
     uv_timer_init(loop, &server->tick);
     uv_timer_start(&server->tick, on_tick, TICK_MS, TICK_MS);
     uv_timer_init(loop, &server->watchdog);
     if (systemd_watchdog_ms() > 0)
         uv_timer_start(&server->watchdog, on_watchdog, 0, systemd_watchdog_ms());
+}
+
+static void close_handle(uv_handle_t *handle, void *unused)
+{
+    (void)unused;
+    if (!uv_is_closing(handle))
+        uv_close(handle, NULL);
+}
+
+/* Leaves nothing that points to the heap, so that a leak checker sees whatever was not freed. */
+static void release_all(struct server *server)
+{
+    uv_walk(&server->loop, close_handle, NULL);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    joblog_close(server->engine.log);
+    rpc_stop(&server->rpc);
+    engine_stop(&server->engine);
+    uv_loop_close(&server->loop);
+    memset(server, 0, sizeof *server);
 }
 
 enum server_end server_run(struct listener *listener, struct device *device, struct settings *settings,
@@ -269,9 +310,10 @@ enum server_end server_run(struct listener *listener, struct device *device, str
     enum server_end end = lost && !server.rpc.stop_requested ? SERVER_LOST_DEVICE : SERVER_STOPPED;
     joblog_finish(server.engine.log);
     if (quiet && !lost) {
-        joblog_close(server.engine.log);
-        rpc_stop(&server.rpc);
-        engine_stop(&server.engine);
+        release_all(&server);
+    } else if (!lost && engine_has_leaked(&server.engine)) {
+        log_line("a client's charge was never refunded, which is a bug");
+        return SERVER_FAILED;
     } else if (end == SERVER_STOPPED) {
         /* Exit handlers would wait for the stuck threads, or pull the device from under them. */
         listener_close(listener);

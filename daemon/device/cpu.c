@@ -126,18 +126,16 @@ static int cpu_duplicate(struct stream *stream, void *to, const void *from, uint
                         err);
 }
 
-static int cpu_run_steps(struct stream *stream, const struct launch_item *items, size_t count,
-                         uint64_t *run_ns, struct error *err)
+static int cpu_start_steps(struct stream *stream, const struct launch_item *items, size_t count, bool is_long,
+                           uint64_t *run_ns, struct error *err)
 {
+    (void)is_long, (void)err;
     /* A small job is over before a helper would wake. */
     struct workers *workers = stream->express ? NULL : cpu_of(stream->device)->workers;
     uint64_t start = clock_ns();
-    for (size_t i = 0; i < count; i++) {
-        if (stream_check_wanted(stream, err))
-            return err->code;
+    for (size_t i = 0; i < count; i++)
         items[i].step->op->run_cpu(items[i].step, &items[i].memory, workers);
-    }
-    *run_ns = clock_ns() - start;
+    *run_ns += clock_ns() - start;
     return 0;
 }
 
@@ -178,7 +176,7 @@ static const struct device_ops cpu_ops = {
     .trim = cpu_trim,
     .transfer = cpu_transfer,
     .duplicate = cpu_duplicate,
-    .run_steps = cpu_run_steps,
+    .start_steps = cpu_start_steps,
     .close = cpu_close,
 };
 
@@ -197,6 +195,8 @@ struct device *cpu_device_open(struct error *err)
     device->target = (struct target){BACKEND_CPU, threads};
     device->memory_bytes = host_memory_bytes();
     device->express_cost = 2 * MIB;
+    device->slice_cost = 32 * MIB * threads;
+    device->slice_unit = threads > 1 ? 2 * threads : 1;
     device->copy_cost = 1;
     snprintf(device->name, sizeof device->name, "CPU, %u thread%s", threads, threads == 1 ? "" : "s");
     return device;

@@ -112,8 +112,9 @@ static const struct device_ops cuda_ops = {
     .trim = cuda_trim,
     .transfer = cuda_transfer,
     .duplicate = cuda_duplicate,
-    .run_steps = cuda_run_steps,
-    .run_scalars = cuda_run_scalars,
+    .start_steps = cuda_start_steps,
+    .await_steps = cuda_await_steps,
+    .run_round = cuda_run_round,
     .settle = cuda_settle,
     .compile = cuda_compile,
     .pin = cuda_pin,
@@ -215,7 +216,11 @@ struct device *cuda_device_open(unsigned index, struct error *err)
     cuda->may_spin = workers_available() >= MIN_CORES_TO_SPIN;
     cuda->base.ops = &cuda_ops;
     cuda->base.target = (struct target){BACKEND_CUDA, 1};
-    cuda->base.express_cost = 32 * MIB;
+    cuda->base.express_cost = SMALL_STEP_COST;
+    cuda->base.slice_cost = 4608 * MIB; /* 1.6 ms at 3,000 GB/s */
+    cuda->base.slice_unit = 1024;
+    cuda->places =
+        (struct slice_places){.lock = PTHREAD_MUTEX_INITIALIZER, .freed = PTHREAD_COND_INITIALIZER};
     cuda->base.copy_cost = 60; /* device memory against PCIe */
     if (open_context(cuda, err) || open_pool(cuda, err) || open_links(cuda, err)) {
         cuda_close(&cuda->base);

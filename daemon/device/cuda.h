@@ -13,28 +13,48 @@ struct cuda_link {
                              translates */
 };
 
+/* A kernel waits for those that were launched before it, on any stream. So the GPU has only this many slices
+ * of long jobs at once: one that runs, and one that follows without a gap. */
+enum { SLICES_IN_FLIGHT = 2 };
+
+struct slice_places {
+    pthread_mutex_t lock;
+    pthread_cond_t freed;
+    uint64_t asked, given_back; /* so far; they are given in the order of asking */
+};
+
 struct cuda_device {
     struct device base;
     int index;
     cudaMemPool_t pool;          /* NULL if the device has none */
     cudaStream_t release_stream; /* for memory that no job's stream owns */
     struct cuda_link links[DIRECTION_COUNT];
+    struct slice_places places;
     bool may_spin;
 };
 
-/* Where kernels leave scalars for the host. */
-struct scalar_slot {
+/* What a kernel sets when it is done, as in struct launch_item. */
+struct stamp {
     _Alignas(64) uint64_t value;
-    uint64_t stamp;
 };
+
+/* Of the express stream's ring: two of the largest small jobs, in and out. */
+#define ROUND_STAGING_BYTES (4 * EXPRESS_COPY_BYTES + 64 * KIB)
 
 struct cuda_stream {
     struct stream base;
     cudaStream_t handle;
+    struct stamp *stamps;            /* MAX_BATCH + 1, pinned */
+    char *ring;                      /* pinned; unless express, COPIERS slots of COPY_PIECE_BYTES */
+    cudaEvent_t copied[COPIERS];     /* the last copy through each slot, or of each chunk in flight */
+    struct round_clock *round_clock; /* on the device, if express */
+
+    /* The steps since they were last awaited. */
+    bool is_running;
+    uint64_t running_cost;
     cudaEvent_t run_start, run_end;
-    struct scalar_slot *scalars; /* MAX_BATCH, pinned */
-    char *ring;                  /* COPIERS slots of COPY_PIECE_BYTES, pinned */
-    cudaEvent_t copied[COPIERS]; /* the last copy through each slot, or of each chunk in flight */
+    unsigned slices_started, slices_ended;
+    cudaEvent_t sliced[SLICES_IN_FLIGHT];
 };
 
 static inline struct cuda_device *cuda_of(struct device *device)
@@ -63,9 +83,12 @@ int cuda_stream_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cos
 struct stream *cuda_stream_open(struct device *device, bool express, struct error *err);
 void cuda_stream_close(struct stream *base);
 void cuda_settle(struct stream *stream, struct error *err);
-int cuda_run_steps(struct stream *base, const struct launch_item *items, size_t count, uint64_t *run_ns,
-                   struct error *err);
-int cuda_run_scalars(struct stream *base, struct scalar_step *steps, size_t count, struct error *err);
+/* Items of one op. */
+int cuda_launch(struct cuda_stream *stream, const struct launch_item *items, size_t count, struct error *err);
+int cuda_start_steps(struct stream *base, const struct launch_item *items, size_t count, bool is_long,
+                     uint64_t *run_ns, struct error *err);
+int cuda_await_steps(struct stream *base, uint64_t *run_ns, struct error *err);
+size_t cuda_run_round(struct stream *base, struct work *const *works, size_t count);
 
 int cuda_transfer(struct stream *stream, enum direction direction, void *memory, const struct host_span *host,
                   struct error *err);

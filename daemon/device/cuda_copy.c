@@ -51,22 +51,11 @@ static cudaError_t enqueue_on_link(struct cuda_link *link, const struct chunk *c
     return status ? status : recorded;
 }
 
-/* A kernel that reads mapped memory does not queue behind other jobs' copies. */
-static cudaError_t enqueue_as_kernel(cudaStream_t handle, const struct chunk *chunk, cudaEvent_t done)
-{
-    cudaError_t status = cudaSuccess;
-    for (size_t i = 0; i < chunk->count && !status; i++)
-        status = copy_kernel_launch(chunk->to[i], chunk->from[i], chunk->bytes[i], handle);
-    return status ? status : cudaEventRecord(done, handle);
-}
-
 static int chunk_enqueue(struct cuda_stream *stream, const struct chunk *chunk, cudaEvent_t done,
                          struct error *err)
 {
     struct cuda_link *link = &cuda_of(stream->base.device)->links[chunk->direction];
-    cudaError_t status = stream->base.express ? enqueue_as_kernel(stream->handle, chunk, done)
-                                              : enqueue_on_link(link, chunk, done);
-    return cuda_check(status, "copying", err);
+    return cuda_check(enqueue_on_link(link, chunk, done), "copying", err);
 }
 
 static int transfer_pinned(struct cuda_stream *stream, enum direction direction, char *memory,
@@ -82,7 +71,7 @@ static int transfer_pinned(struct cuda_stream *stream, enum direction direction,
         }
         done = stream->copied[chunks % CHUNKS_IN_FLIGHT];
         if ((chunks >= CHUNKS_IN_FLIGHT && cuda_event_wait(stream, done, 0, err)) ||
-            stream_check_wanted(&stream->base, err) || chunk_enqueue(stream, &chunk, done, err))
+            stop_check(stream->base.stop, err) || chunk_enqueue(stream, &chunk, done, err))
             return err->code;
     }
     return done ? cuda_event_wait(stream, done, 0, err) : 0;
@@ -107,7 +96,7 @@ int cuda_transfer(struct stream *stream, enum direction direction, void *memory,
                   struct error *err)
 {
     cuda_enter(stream->device);
-    if (host->pinned && !stream->express)
+    if (host->pinned)
         return transfer_pinned(cuda_stream_of(stream), direction, memory, host, err);
     return stream_copy_pieces(stream, direction, memory, host, stage_piece, err);
 }

@@ -1,13 +1,19 @@
 #include "daemon/device/cuda_copy_kernel.h"
 
+#include <algorithm>
+
+struct round_clock {
+    unsigned long long opened_ns, closing_ns;
+    unsigned blocks_done;
+};
+
 namespace
 {
 
-constexpr unsigned THREADS = 256;
+constexpr unsigned THREADS = 256, BLOCK_BYTES = THREADS * sizeof(uint4), MAX_BLOCKS_A_COPY = 128;
 
-__global__ void copy_bytes(char *__restrict__ to, const char *__restrict__ from, size_t bytes)
+__device__ void copy_vector(char *__restrict__ to, const char *__restrict__ from, size_t at, size_t bytes)
 {
-    size_t at = (blockIdx.x * size_t(THREADS) + threadIdx.x) * sizeof(uint4);
     if (at + sizeof(uint4) <= bytes)
         *reinterpret_cast<uint4 *>(to + at) = *reinterpret_cast<const uint4 *>(from + at);
     else
@@ -15,12 +21,66 @@ __global__ void copy_bytes(char *__restrict__ to, const char *__restrict__ from,
             to[at] = from[at];
 }
 
+__global__ void copy_bytes(char *to, const char *from, size_t bytes)
+{
+    copy_vector(to, from, (blockIdx.x * size_t(THREADS) + threadIdx.x) * sizeof(uint4), bytes);
+}
+
+__device__ uint64_t now_ns()
+{
+    uint64_t ns;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
+    return ns;
+}
+
+__global__ void copy_listed(const __grid_constant__ copy_list list, round_clock *clock, uint64_t *stamp)
+{
+    volatile round_clock *times = clock;
+    if (stamp && blockIdx.x + blockIdx.y + threadIdx.x == 0)
+        times->closing_ns = now_ns();
+    const auto &copy = list.copies[blockIdx.y];
+    size_t bytes = blockIdx.y < list.count ? copy.bytes : 0;
+    for (size_t at = blockIdx.x * BLOCK_BYTES + threadIdx.x * sizeof(uint4); at < bytes;
+         at += gridDim.x * BLOCK_BYTES)
+        copy_vector(static_cast<char *>(copy.to), static_cast<const char *>(copy.from), at, bytes);
+    __syncthreads();
+    if (threadIdx.x > 0)
+        return;
+    if (!stamp) {
+        atomicMax(&clock->opened_ns, now_ns());
+        return;
+    }
+    __threadfence_system();
+    unsigned last = gridDim.x * gridDim.y - 1;
+    if (atomicInc(&clock->blocks_done, last) != last)
+        return;
+    __threadfence_system();
+    *static_cast<volatile uint64_t *>(stamp) =
+        1 + max(int64_t(times->closing_ns - times->opened_ns), int64_t(0));
+}
+
 } // namespace
+
+cudaError_t round_clock_create(round_clock **clock, cudaStream_t stream)
+{
+    cudaError_t status = cudaMalloc(clock, sizeof **clock);
+    return status ? status : cudaMemsetAsync(*clock, 0, sizeof **clock, stream);
+}
+
+cudaError_t copy_list_launch(const copy_list *list, round_clock *clock, uint64_t *stamp, cudaStream_t stream)
+{
+    size_t most = 1;
+    for (unsigned i = 0; i < list->count; i++)
+        most = std::max(most, list->copies[i].bytes);
+    dim3 grid(std::min<size_t>((most + BLOCK_BYTES - 1) / BLOCK_BYTES, MAX_BLOCKS_A_COPY),
+              std::max(list->count, 1u));
+    void *arguments[] = {const_cast<copy_list *>(list), &clock, &stamp};
+    return cudaLaunchKernel((const void *)copy_listed, grid, THREADS, arguments, 0, stream);
+}
 
 cudaError_t copy_kernel_launch(void *to, const void *from, size_t bytes, cudaStream_t stream)
 {
-    constexpr size_t block_bytes = THREADS * sizeof(uint4);
-    copy_bytes<<<(bytes + block_bytes - 1) / block_bytes, THREADS, 0, stream>>>(
+    copy_bytes<<<(bytes + BLOCK_BYTES - 1) / BLOCK_BYTES, THREADS, 0, stream>>>(
         static_cast<char *>(to), static_cast<const char *>(from), bytes);
     return cudaGetLastError();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -9,6 +10,26 @@ extern "C" {
 
 /* Both blocks are aligned to 16 bytes, and are device or mapped host memory. */
 cudaError_t copy_kernel_launch(void *to, const void *from, size_t bytes, cudaStream_t stream);
+
+enum { MAX_LISTED_COPIES = 64 };
+
+struct copy_list {
+    unsigned count;
+    struct listed_copy {
+        void *to;
+        const void *from;
+        size_t bytes;
+    } copies[MAX_LISTED_COPIES]; /* aligned as above */
+};
+
+/* Times a round of small jobs, on the device. cudaFree frees it. */
+struct round_clock;
+cudaError_t round_clock_create(struct round_clock **clock, cudaStream_t stream);
+
+/* A round's first and last launches, each of which makes a list of copies. The last has a `stamp`, in mapped
+ * host memory: once the host can see the copies, that becomes 1 + the nanoseconds between the two. */
+cudaError_t copy_list_launch(const struct copy_list *list, struct round_clock *clock, uint64_t *stamp,
+                             cudaStream_t stream);
 
 /* Fails if this build has no code for the current GPU. */
 cudaError_t copy_kernel_probe(void);

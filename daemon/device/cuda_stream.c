@@ -1,6 +1,8 @@
 /* A CUDA stream: launching steps, and waiting for them. */
 #include "daemon/device/cuda.h"
 
+#include "daemon/device/cuda_copy_kernel.h"
+
 #include <nvtx3/nvToolsExt.h>
 #include <stdlib.h>
 
@@ -27,13 +29,18 @@ static cudaError_t create_parts(struct cuda_stream *stream)
     for (int i = 0; i < COPIERS && !status; i++)
         status = cudaEventCreateWithFlags(&stream->copied[i], cudaEventBlockingSync | cudaEventDisableTiming);
 
-    size_t ring_bytes = express ? EXPRESS_COPY_BYTES : COPIERS * COPY_PIECE_BYTES;
+    for (int i = 0; i < SLICES_IN_FLIGHT && !status; i++)
+        status = cudaEventCreateWithFlags(&stream->sliced[i], cudaEventBlockingSync | cudaEventDisableTiming);
+
+    size_t ring_bytes = express ? ROUND_STAGING_BYTES : COPIERS * COPY_PIECE_BYTES;
     if (!status)
         status = cudaMallocHost((void **)&stream->ring, ring_bytes);
     if (!status)
-        status = cudaMallocHost((void **)&stream->scalars, MAX_BATCH * sizeof *stream->scalars);
+        status = cudaMallocHost((void **)&stream->stamps, (MAX_BATCH + 1) * sizeof *stream->stamps);
     if (!status && express)
         status = cudaMalloc(&stream->base.arena, EXPRESS_ARENA_BYTES);
+    if (!status && express)
+        status = round_clock_create(&stream->round_clock, stream->handle);
     return status;
 }
 
@@ -63,10 +70,13 @@ void cuda_stream_close(struct stream *base)
     struct cuda_stream *stream = cuda_stream_of(base);
     stream_finish(base);
     cudaFree(base->arena);
-    cudaFreeHost(stream->scalars);
+    cudaFree(stream->round_clock);
+    cudaFreeHost(stream->stamps);
     cudaFreeHost(stream->ring);
     for (int i = 0; i < COPIERS; i++)
         destroy_event(stream->copied[i]);
+    for (int i = 0; i < SLICES_IN_FLIGHT; i++)
+        destroy_event(stream->sliced[i]);
     destroy_event(stream->run_start);
     destroy_event(stream->run_end);
     if (stream->handle)
@@ -100,20 +110,65 @@ int cuda_stream_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cos
     return cuda_event_wait(stream, event, cost, err);
 }
 
-void cuda_settle(struct stream *stream, struct error *err)
+/* Unless `may_wait`, only if one is free and nobody waits for it. */
+static bool take_place(struct slice_places *places, bool may_wait)
 {
-    cuda_enter(stream->device);
+    pthread_mutex_lock(&places->lock);
+    bool taken = may_wait || places->asked < places->given_back + SLICES_IN_FLIGHT;
+    for (uint64_t ticket = taken ? places->asked++ : 0; ticket >= places->given_back + SLICES_IN_FLIGHT;)
+        pthread_cond_wait(&places->freed, &places->lock);
+    pthread_mutex_unlock(&places->lock);
+    return taken;
+}
+
+static void give_back_place(struct cuda_stream *stream)
+{
+    struct slice_places *places = &cuda_of(stream->base.device)->places;
+    stream->slices_ended++;
+    pthread_mutex_lock(&places->lock);
+    places->given_back++;
+    pthread_mutex_unlock(&places->lock);
+    pthread_cond_broadcast(&places->freed);
+}
+
+static int await_oldest_slice(struct cuda_stream *stream, struct error *err)
+{
+    if (cuda_event_wait(stream, stream->sliced[stream->slices_ended % SLICES_IN_FLIGHT], stream->running_cost,
+                        err))
+        return err->code;
+    give_back_place(stream);
+    return 0;
+}
+
+/* A stream never waits for a place while it has one, or two could wait for each other. */
+static int await_place(struct cuda_stream *stream, struct error *err)
+{
+    while (!take_place(&cuda_of(stream->base.device)->places, stream->slices_started == stream->slices_ended))
+        if (await_oldest_slice(stream, err))
+            return err->code;
+    stream->slices_started++;
+    return 0;
+}
+
+void cuda_settle(struct stream *base, struct error *err)
+{
+    struct cuda_stream *stream = cuda_stream_of(base);
+    cuda_enter(base->device);
+    base->overdue_ns = clock_ns() + PATIENCE_NS + stream->running_cost;
     for (int i = 0; i < COPIERS; i++)
-        cudaEventSynchronize(cuda_stream_of(stream)->copied[i]);
+        cudaEventSynchronize(stream->copied[i]);
     /* An error that outlasts the failed call is one that lasts until the process ends. */
-    cudaError_t status = cudaStreamSynchronize(cuda_stream_of(stream)->handle);
+    cudaError_t status = cudaStreamSynchronize(stream->handle);
+    base->overdue_ns = 0;
     if (status != cudaSuccess)
         error_format(err, ERR_DEVICE_LOST, "%s; the daemon is restarting, so reconnect",
                      cudaGetErrorString(status));
+    while (stream->slices_ended != stream->slices_started)
+        give_back_place(stream);
+    stream->is_running = false;
 }
 
-static int launch(struct cuda_stream *stream, const struct launch_item *items, size_t count,
-                  struct error *err)
+int cuda_launch(struct cuda_stream *stream, const struct launch_item *items, size_t count, struct error *err)
 {
     const struct op *op = items[0].step->op;
     nvtxRangePushA(op->name);
@@ -122,54 +177,41 @@ static int launch(struct cuda_stream *stream, const struct launch_item *items, s
     return failed;
 }
 
-int cuda_run_steps(struct stream *base, const struct launch_item *items, size_t count, uint64_t *run_ns,
-                   struct error *err)
+int cuda_start_steps(struct stream *base, const struct launch_item *items, size_t count, bool is_long,
+                     uint64_t *run_ns, struct error *err)
 {
+    (void)run_ns;
     struct cuda_stream *stream = cuda_stream_of(base);
-    uint64_t cost = 0;
-    float ms = 0;
     cuda_enter(base->device);
-    if (cuda_check(cudaEventRecord(stream->run_start, stream->handle), "starting the job", err))
+    if ((is_long && await_place(stream, err)) ||
+        (!stream->is_running &&
+         cuda_check(cudaEventRecord(stream->run_start, stream->handle), "starting the job", err)))
         return err->code;
+    stream->running_cost = stream->is_running ? stream->running_cost : 0;
+    stream->is_running = true;
     for (size_t i = 0; i < count; i++) {
-        struct launch_item alone = {items[i].step, items[i].memory, &stream->scalars[0].stamp};
-        cost += MIN(alone.step->cost, ARRAY_MAX_BYTES);
-        if (launch(stream, &alone, 1, err))
+        struct launch_item alone = {items[i].step, items[i].memory, &stream->stamps[0].value};
+        stream->running_cost += alone.step->cost / alone.memory.slice.count;
+        if (cuda_launch(stream, &alone, 1, err))
             return err->code;
     }
-    if (cuda_stream_wait(stream, stream->run_end, cost, err) ||
-        cuda_check(cudaEventElapsedTime(&ms, stream->run_start, stream->run_end), "timing the job", err))
-        return err->code;
-    *run_ns = (uint64_t)(ms * 1e6);
-    return 0;
+    cudaEvent_t sliced = stream->sliced[(stream->slices_started - 1) % SLICES_IN_FLIGHT];
+    return is_long ? cuda_check(cudaEventRecord(sliced, stream->handle), "running the job", err) : 0;
 }
 
-/* Watching mapped memory is quicker than asking the driver, but would never show a fault. */
-static int await_stamp(struct cuda_stream *stream, const struct scalar_slot *slot, struct error *err)
-{
-    for (uint64_t give_up = clock_ns() + SPIN_NS; !__atomic_load_n(&slot->stamp, __ATOMIC_ACQUIRE);
-         spin_pause())
-        if (clock_ns() >= give_up)
-            return cuda_stream_wait(stream, stream->run_end, 0, err);
-    return 0;
-}
-
-int cuda_run_scalars(struct stream *base, struct scalar_step *steps, size_t count, struct error *err)
+int cuda_await_steps(struct stream *base, uint64_t *run_ns, struct error *err)
 {
     struct cuda_stream *stream = cuda_stream_of(base);
-    struct launch_item items[MAX_BATCH];
-    for (size_t i = 0; i < count; i++) {
-        stream->scalars[i].stamp = 0;
-        items[i] = (struct launch_item){steps[i].step, steps[i].memory, &stream->scalars[i].stamp};
-        items[i].memory.result = &stream->scalars[i].value;
-    }
-
-    cuda_enter(base->device);
-    int failed = launch(stream, items, count, err);
-    for (size_t i = 0; i < count && !failed; i++) {
-        failed = await_stamp(stream, &stream->scalars[i], err);
-        steps[i].value = stream->scalars[i].value;
-        steps[i].run_ns = stream->scalars[i].stamp - 1;
-    }
-    return failed;
+    float ms = 0;
+    if (cuda_check(cudaEventRecord(stream->run_end, stream->handle), "running the job", err))
+        return err->code;
+    while (stream->slices_ended != stream->slices_started)
+        if (await_oldest_slice(stream, err))
+            return err->code;
+    if (cuda_event_wait(stream, stream->run_end, stream->running_cost, err) ||
+        cuda_check(cudaEventElapsedTime(&ms, stream->run_start, stream->run_end), "timing the job", err))
+        return err->code;
+    stream->is_running = false;
+    *run_ns += (uint64_t)(ms * 1e6);
+    return 0;
 }

@@ -23,30 +23,37 @@ struct device {
     char gpu_unused[ERROR_MESSAGE_SIZE]; /* why this is the CPU, on a machine with a GPU; otherwise empty */
     uint64_t memory_bytes;
     uint64_t express_cost; /* the most that a small job's steps may cost */
+    uint64_t slice_cost;   /* about what one slice of a long job may cost */
+    uint32_t slice_unit;   /* as in struct slice */
+    atomic_bool contended; /* a long job is to pause after each slice */
     uint64_t copy_cost;    /* of a byte to or from the host, in the units of step.cost */
     _Atomic uint64_t reserved_bytes;
     _Atomic uint64_t small_job_ns; /* when the last one started, to within a millisecond */
 };
 
+/* NULL while a job is wanted; then why it is not, or an empty string once it is too late to stop it. */
+typedef _Atomic(const char *) stop_reason;
+
+static inline int stop_check(const stop_reason *stop, struct error *err)
+{
+    const char *reason = *stop;
+    return reason && *reason ? error_set(err, ERR_CANCELLED, "%s", reason) : 0;
+}
+
 /* Runs one job at a time, for one thread. */
 struct stream {
     struct device *device;
-    bool express;                 /* has priority, and takes only small jobs */
-    void *arena;                  /* EXPRESS_ARENA_BYTES, if express */
-    struct workers *copiers;      /* its own, so that a hung file holds up no other stream */
-    const atomic_bool *abandoned; /* set when no one wants the running job's result */
+    bool express;            /* has priority, and takes only small jobs */
+    void *arena;             /* EXPRESS_ARENA_BYTES, if express */
+    struct workers *copiers; /* its own, so that a hung file holds up no other stream */
+    const stop_reason *stop; /* the running job's */
     _Atomic uint64_t
         overdue_ns; /* when the device should long since have answered; 0 if nothing is awaited */
 };
 
 enum direction { TO_DEVICE, TO_HOST, DIRECTION_COUNT };
 
-/* A batchable step with a rank-0 result, which goes straight to the host. */
-struct scalar_step {
-    const struct step *step;
-    struct step_memory memory;
-    uint64_t value, run_ns; /* out */
-};
+struct work;
 
 /* A call on a stream returns when its work is done. After a failure, `settle` comes next. */
 struct device_ops {
@@ -63,13 +70,19 @@ struct device_ops {
     int (*transfer)(struct stream *stream, enum direction direction, void *memory,
                     const struct host_span *host, struct error *err);
     int (*duplicate)(struct stream *stream, void *to, const void *from, uint64_t bytes, struct error *err);
-    int (*run_steps)(struct stream *stream, const struct launch_item *items, size_t count, uint64_t *run_ns,
-                     struct error *err);
+
+    /* Steps, or slices of them, in order. Those of a long job wait for a place among the few that the device
+     * has at once. This or `await_steps` adds the device's time to `run_ns`. */
+    int (*start_steps)(struct stream *stream, const struct launch_item *items, size_t count, bool is_long,
+                       uint64_t *run_ns, struct error *err);
 
     /* The rest are NULL where the back end has no use for them. */
 
-    /* Up to MAX_BATCH steps of one op. */
-    int (*run_scalars)(struct stream *stream, struct scalar_step *steps, size_t count, struct error *err);
+    /* With this, `start_steps` returns before its steps are done, and may be given more meanwhile. */
+    int (*await_steps)(struct stream *stream, uint64_t *run_ns, struct error *err);
+    /* Runs together as many small works as it can from the start of `works`, leaves the outcome in each, and
+     * returns how many that was. */
+    size_t (*run_round)(struct stream *stream, struct work *const *works, size_t count);
     /* Waits out whatever a failed call left running. Turns `err` into device_lost if that is the cause. */
     void (*settle)(struct stream *stream, struct error *err);
     int (*compile)(struct device *device, struct step *step, struct error *err);
@@ -100,9 +113,6 @@ struct piece {
 
 int stream_init(struct stream *stream, struct device *device, bool express, struct error *err);
 void stream_finish(struct stream *stream);
-
-/* Fails with `cancelled` once the running job is abandoned. */
-int stream_check_wanted(const struct stream *stream, struct error *err);
 
 /* Calls `copy` for each piece, on the stream's copiers, and stops at the first failure. */
 int stream_copy_pieces(struct stream *stream, enum direction direction, void *memory,

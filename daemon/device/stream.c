@@ -15,13 +15,6 @@ void stream_finish(struct stream *stream)
     workers_destroy(stream->copiers);
 }
 
-int stream_check_wanted(const struct stream *stream, struct error *err)
-{
-    if (stream->abandoned && *stream->abandoned)
-        return error_set(err, ERR_CANCELLED, "the client has gone");
-    return 0;
-}
-
 struct piecewise_copy {
     struct piece whole;
     int (*copy)(const struct piece *, struct error *);
@@ -41,7 +34,7 @@ static void copy_one_piece(void *context, size_t index, unsigned slot)
     piece.slot = slot;
 
     struct error err;
-    if ((stream_check_wanted(piece.stream, &err) || copy->copy(&piece, &err)) &&
+    if ((stop_check(piece.stream->stop, &err) || copy->copy(&piece, &err)) &&
         !atomic_exchange(&copy->failed, true))
         *copy->err = err;
 }

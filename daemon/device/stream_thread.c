@@ -12,30 +12,28 @@ struct stream_thread {
     struct thread_queue queue;
 };
 
-/* Runs the first work, along with any others that can share its launch. */
+/* Runs the first work, along with any after it that can share a round. */
 static void thread_run_some(struct stream_thread *thread, struct list *works)
 {
     struct device *device = thread->stream->device;
-    struct work *first = list_pop(works, struct work, letter.link);
+    struct work *round[MAX_BATCH], *first = container_of(works->next, struct work, letter.link);
+    size_t count = 0;
+    list_for_each(struct work, work, works, letter.link) {
+        if (count == MAX_BATCH)
+            break;
+        round[count++] = work;
+    }
+    if (thread->stream->express && device->ops->run_round) {
+        count = device->ops->run_round(thread->stream, round, count);
+    } else {
+        work_execute(first, thread->stream);
+        count = 1;
+    }
+
     struct list done;
     list_init(&done);
-    list_append(&done, &first->letter.link);
-
-    if (!work_is_scalar(first) || !device->ops->run_scalars) {
-        work_execute(first, thread->stream);
-    } else {
-        struct work *batch[MAX_BATCH] = {first};
-        size_t count = 1;
-        list_for_each_safe(struct work, work, works, letter.link) {
-            if (count < MAX_BATCH && work_is_scalar(work) &&
-                work->graph->steps[0].op == first->graph->steps[0].op) {
-                list_remove(&work->letter.link);
-                list_append(&done, &work->letter.link);
-                batch[count++] = work;
-            }
-        }
-        work_execute_scalars(batch, count, thread->stream);
-    }
+    while (count-- > 0)
+        list_append(&done, list_shift(works));
     /* Seldom, since the loop reads that cache line for every job. */
     if (thread->stream->express && first->started_ns > device->small_job_ns + NS_PER_MS)
         device->small_job_ns = first->started_ns;

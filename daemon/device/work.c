@@ -2,6 +2,11 @@
 
 #include <stdlib.h>
 
+/* Even alone, a long job pauses this often, so that what it has used is charged and shown. */
+#define MAX_STAY_NS (50 * NS_PER_MS)
+
+enum { MAX_SLICES = 1 << 24 };
+
 void work_measure(struct work *work, const struct device *device)
 {
     const struct graph *graph = work->graph;
@@ -18,154 +23,173 @@ void work_measure(struct work *work, const struct device *device)
         work->bytes_out = result_bytes;
     work->uses_file |= work->output == OUTPUT_SPAN && !work->host.memory;
     work->cost = steps_cost + (work->bytes_in + work->bytes_out) * device->copy_cost;
+    work->is_long = graph->cost > device->slice_cost;
     work->small = steps_cost <= device->express_cost && graph->arena_bytes <= EXPRESS_ARENA_BYTES &&
                   MAX(work->bytes_in, work->bytes_out) <= EXPRESS_COPY_BYTES && !work->uses_file;
 }
 
-/* A work in progress. */
-struct run {
+void work_place_values(const struct work *work, char *arena, const void **values)
+{
+    const struct graph *graph = work->graph;
+    for (unsigned i = 0; i < graph->value_count; i++) {
+        if (i < work->input_count && work->inputs[i].resident)
+            values[i] = work->inputs[i].memory;
+        else if (graph->values[i].holder != i)
+            values[i] = values[graph->values[i].holder];
+        else
+            values[i] = i == graph->result_value && work->kept ? work->kept : arena + graph->values[i].offset;
+    }
+}
+
+int work_begin_output(struct work *work, struct error *err)
+{
+    if (!work_stop(work, ""))
+        return stop_check(&work->stop, err);
+    work->host.bytes = work->bytes_out;
+    if (work->output == OUTPUT_HEAP && work->result.rank > 0 && work->bytes_out > 0 &&
+        !(work->host.memory = malloc(work->bytes_out)))
+        return error_host_memory(err);
+    return 0;
+}
+
+/* A work's time on a stream. */
+struct stay {
     struct work *work;
     struct stream *stream;
     const struct device_ops *ops;
-    char *arena;
+    uint64_t began_ns;
     const void *values[MAX_JOB_VALUES];
 };
 
-static int run_allocate(struct run *run, struct error *err)
+static int allocate(struct stay *stay, struct error *err)
 {
     static _Alignas(DEVICE_ALIGNMENT) char nothing; /* where an empty arena is */
-    struct work *work = run->work;
-    const struct graph *graph = work->graph;
-    run->arena = run->stream->express ? run->stream->arena : &nothing;
-    if ((!run->stream->express && graph->arena_bytes > 0 &&
-         run->ops->allocate(run->stream, graph->arena_bytes, (void **)&run->arena, err)) ||
-        (work->kept_bytes > 0 && run->ops->allocate(run->stream, work->kept_bytes, &work->kept, err)))
+    struct work *work = stay->work;
+    uint64_t arena_bytes = work->graph->arena_bytes;
+    if (stay->stream->express || arena_bytes == 0)
+        work->arena = stay->stream->express ? stay->stream->arena : &nothing;
+    else if (stay->ops->allocate(stay->stream, arena_bytes, (void **)&work->arena, err))
         return err->code;
-
-    for (size_t i = 0; i < graph->value_count; i++)
-        run->values[i] = run->arena + graph->values[i].offset;
-    if (work->kept)
-        run->values[graph->result_value] = work->kept;
-    return 0;
+    return work->kept_bytes > 0 && !work->kept
+               ? stay->ops->allocate(stay->stream, work->kept_bytes, &work->kept, err)
+               : 0;
 }
 
-static int run_upload(struct run *run, struct error *err)
+static int upload(struct stay *stay, struct error *err)
 {
-    struct work *work = run->work;
+    struct work *work = stay->work;
     for (size_t i = 0; i < work->input_count; i++) {
         const struct work_input *input = &work->inputs[i];
-        if (input->resident)
-            run->values[i] = input->memory;
-        else if (span_check_readable(&input->host, err) ||
-                 run->ops->transfer(run->stream, TO_DEVICE, (void *)run->values[i], &input->host, err))
+        if (!input->resident &&
+            (span_check_readable(&input->host, err) ||
+             stay->ops->transfer(stay->stream, TO_DEVICE, (void *)stay->values[i], &input->host, err)))
             return err->code;
     }
     work->upload_ns = work->bytes_in > 0 ? clock_ns() - work->started_ns : 0;
+    work->cost_done += work->bytes_in * stay->stream->device->copy_cost;
     return 0;
 }
 
-static int run_steps(struct run *run, struct error *err)
+/* Takes the next steps that together fit a slice, or else a slice of one. Returns how many. */
+static size_t take_slice(struct stay *stay, struct launch_item *items)
 {
-    struct work *work = run->work;
-    const struct graph *graph = work->graph;
-    const void *result = run->values[graph->result_value];
+    struct work *work = stay->work;
+    const struct device *device = stay->stream->device;
+    size_t count = 0;
+    for (uint64_t cost = 0; work->next_step < work->graph->step_count; count++) {
+        const struct step *step = &work->graph->steps[work->next_step];
+        uint32_t slices =
+            step->op->takes_slices ? MIN(divide_up(step->cost, device->slice_cost), MAX_SLICES) : 1;
+        if ((cost += step->cost / slices) > device->slice_cost && count > 0)
+            break;
+        items[count] = (struct launch_item){step, .memory = step_memory_of(step, stay->values, work->arena)};
+        items[count].memory.slice = (struct slice){work->next_slice, slices, device->slice_unit};
+        work->cost_done += step->cost / slices;
+        work->next_slice = (work->next_slice + 1) % slices;
+        if (work->next_slice > 0)
+            return count + 1;
+        work->next_step++;
+    }
+    return count;
+}
+
+static int run_steps(struct stay *stay, struct error *err)
+{
+    struct work *work = stay->work;
+    const void *result = stay->values[work->graph->result_value];
     if (work->kept && result != work->kept && array_bytes(&work->result) > 0)
-        return run->ops->duplicate(run->stream, work->kept, result, array_bytes(&work->result), err);
-    if (graph->step_count == 0)
+        return stay->ops->duplicate(stay->stream, work->kept, result, array_bytes(&work->result), err);
+    if (work->graph->step_count == 0)
         return 0;
 
-    for (size_t i = graph->input_count; i < graph->value_count; i++)
-        run->values[i] = run->values[graph->values[i].holder];
-    struct launch_item items[MAX_STEPS];
-    for (size_t i = 0; i < graph->step_count; i++)
-        items[i] = (struct launch_item){&graph->steps[i],
-                                        .memory = step_memory_of(&graph->steps[i], run->values, run->arena)};
-    if (stream_check_wanted(run->stream, err))
+    bool is_done;
+    do {
+        struct launch_item items[MAX_STEPS];
+        if (stop_check(&work->stop, err) ||
+            stay->ops->start_steps(stay->stream, items, take_slice(stay, items), work->is_long, &work->run_ns,
+                                   err))
+            return err->code;
+        is_done = work->next_step == work->graph->step_count;
+    } while (!is_done && !stay->stream->device->contended && clock_ns() - stay->began_ns < MAX_STAY_NS);
+    if (stay->ops->await_steps && stay->ops->await_steps(stay->stream, &work->run_ns, err))
         return err->code;
-    return run->ops->run_steps(run->stream, items, graph->step_count, &work->run_ns, err);
+    work->paused = !is_done;
+    return 0;
 }
 
-static int deliver_value(struct work *work, struct error *err)
+static int download(struct stay *stay, struct error *err)
 {
-    return work->output == OUTPUT_SPAN ? span_write(&work->host, 0, &work->value, work->bytes_out, err) : 0;
-}
-
-static int run_download(struct run *run, struct error *err)
-{
-    struct work *work = run->work;
-    void *result = (void *)run->values[work->graph->result_value];
+    struct work *work = stay->work;
+    void *result = (void *)stay->values[work->graph->result_value];
     uint64_t start = clock_ns();
+    if (work_begin_output(work, err))
+        return err->code;
     if (work->result.rank == 0) {
         struct host_span value = {.memory = (char *)&work->value, .bytes = dtype_size(work->result.dtype)};
-        if (run->ops->transfer(run->stream, TO_HOST, result, &value, err) || deliver_value(work, err))
+        if (stay->ops->transfer(stay->stream, TO_HOST, result, &value, err) ||
+            (work->output == OUTPUT_SPAN && span_write(&work->host, 0, &work->value, work->bytes_out, err)))
             return err->code;
-    } else if (work->bytes_out > 0) {
-        work->host.bytes = work->bytes_out;
-        if (work->output == OUTPUT_HEAP && !(work->host.memory = malloc(work->bytes_out)))
-            return error_host_memory(err);
-        if (run->ops->transfer(run->stream, TO_HOST, result, &work->host, err))
-            return err->code;
+    } else if (work->bytes_out > 0 && stay->ops->transfer(stay->stream, TO_HOST, result, &work->host, err)) {
+        return err->code;
     }
     work->download_ns = work->bytes_out > 0 ? clock_ns() - start : 0;
+    work->cost_done += work->bytes_out * stay->stream->device->copy_cost;
     return 0;
+}
+
+static int advance(struct stay *stay, struct error *err)
+{
+    struct work *work = stay->work;
+    bool is_new = !work->paused;
+    work->paused = false;
+    if (is_new)
+        work->started_ns = stay->began_ns;
+    if (stop_check(&work->stop, err) || (is_new && allocate(stay, err)))
+        return err->code;
+    work_place_values(work, work->arena, stay->values);
+    if ((is_new && upload(stay, err)) || run_steps(stay, err))
+        return err->code;
+    return work->paused ? 0 : download(stay, err);
 }
 
 void work_execute(struct work *work, struct stream *stream)
 {
     struct device *device = stream->device;
-    struct run run = {.work = work, .stream = stream, .ops = device->ops};
-    struct error *err = &work->error;
-    work->started_ns = clock_ns();
-    stream->abandoned = &work->abandoned;
+    struct stay stay = {work, stream, device->ops, .began_ns = clock_ns()};
+    stream->stop = &work->stop;
+    work->cost_done = 0;
 
-    bool failed =
-        run_allocate(&run, err) || run_upload(&run, err) || run_steps(&run, err) || run_download(&run, err);
-    if (failed && run.ops->settle)
-        run.ops->settle(stream, err);
+    int failed = advance(&stay, &work->error);
+    if (failed && stay.ops->settle)
+        stay.ops->settle(stream, &work->error);
     if (failed && work->kept) {
-        run.ops->release(device, stream, work->kept, work->kept_bytes);
+        stay.ops->release(device, stream, work->kept, work->kept_bytes);
         work->kept = NULL;
     }
-    if (!stream->express && work->graph->arena_bytes > 0 && run.arena)
-        run.ops->release(device, stream, run.arena, work->graph->arena_bytes);
+    if (!work->paused && !stream->express && work->graph->arena_bytes > 0 && work->arena)
+        stay.ops->release(device, stream, work->arena, work->graph->arena_bytes);
 
-    stream->abandoned = NULL;
-    work->busy_ns = clock_ns() - work->started_ns;
-}
-
-bool work_is_scalar(const struct work *work)
-{
-    return work->graph->step_count == 1 && work->graph->steps[0].batchable && work->result.rank == 0 &&
-           work->input_count == 1 && work->inputs[0].resident && work->output != OUTPUT_KEPT;
-}
-
-void work_execute_scalars(struct work *const *works, size_t count, struct stream *stream)
-{
-    const struct device_ops *ops = stream->device->ops;
-    struct scalar_step steps[MAX_BATCH];
-    for (size_t i = 0; i < count; i++) {
-        const void *const *input = &works[i]->inputs[0].memory;
-        steps[i] =
-            (struct scalar_step){works[i]->graph->steps, .memory = {*input, input, .slice = WHOLE_STEP}};
-    }
-
-    struct error err;
-    uint64_t start = clock_ns();
-    int failed = ops->run_scalars(stream, steps, count, &err);
-    if (failed)
-        ops->settle(stream, &err);
-    uint64_t busy_ns = clock_ns() - start;
-
-    for (size_t i = 0; i < count; i++) {
-        struct work *work = works[i];
-        work->started_ns = start;
-        work->busy_ns = busy_ns / count;
-        if (failed) {
-            work->error = err;
-            continue;
-        }
-        work->value = steps[i].value;
-        work->run_ns = steps[i].run_ns;
-        deliver_value(work, &work->error);
-    }
+    stream->stop = NULL;
+    work->left_ns = clock_ns();
+    work->busy_ns = work->left_ns - stay.began_ns;
 }

@@ -1,4 +1,5 @@
-/* A job as a stream sees it: upload, steps, download. */
+/* A job as a stream sees it: upload, steps, download. A long one does a part each time that it has a stream.
+ */
 #pragma once
 
 #include "daemon/base/mailbox.h"
@@ -19,7 +20,7 @@ enum work_output {
 };
 
 struct work {
-    struct letter letter; /* posted to the loop when it is done */
+    struct letter letter; /* posted to the loop when it leaves its stream */
 
     struct work_input inputs[MAX_INPUTS];
     size_t input_count;
@@ -27,30 +28,48 @@ struct work {
     struct array_type result;
     enum work_output output;
     struct host_span host;
-    atomic_bool abandoned;
+    stop_reason stop;
 
     /* Set by work_measure. */
-    uint64_t kept_bytes;
-    uint64_t bytes_in, bytes_out;
+    uint64_t kept_bytes, bytes_in, bytes_out;
     uint64_t cost; /* of the steps and copies, in the units of step.cost */
     bool uses_file;
-    bool small; /* fit for the express stream */
+    bool small;   /* fit for the express stream */
+    bool is_long; /* its steps take more than one slice */
+
+    /* How far it has come. While it is paused it keeps its memory, and wants a stream again. */
+    bool paused;
+    char *arena;
+    _Atomic size_t next_step;
+    uint32_t next_slice;
+
+    /* Of its last time on a stream. */
+    uint64_t busy_ns, left_ns, cost_done;
 
     /* The outcome. */
     struct error error;
-    void *kept;
+    void *kept;     /* may be given beforehand */
     uint64_t value; /* the bytes of a rank-0 result */
     uint64_t started_ns, upload_ns, run_ns, download_ns;
-    uint64_t busy_ns; /* of the stream */
 };
 
 void work_measure(struct work *work, const struct device *device);
 
-/* These block the stream's thread, and leave the outcome in the work. */
+/* For the loop. False if the work has begun to write its output, or is stopping already. Otherwise it will
+ * end as `cancelled`, with this message, having written nothing. */
+static inline bool work_stop(struct work *work, const char *reason)
+{
+    return atomic_compare_exchange_strong(&work->stop, &(const char *){NULL}, reason);
+}
 
+/* The rest are for a stream's thread. */
+
+/* Blocks until the work has ended, with the outcome in it, or has paused. */
 void work_execute(struct work *work, struct stream *stream);
 
-/* Whether it is one batchable step from a buffer to a value on the host, which can share a launch. */
-bool work_is_scalar(const struct work *work);
-/* Up to MAX_BATCH such works, of one op. */
-void work_execute_scalars(struct work *const *works, size_t count, struct stream *stream);
+/* Fills in the address of each of the graph's values. */
+void work_place_values(const struct work *work, char *arena, const void **values);
+
+/* From here on the work cannot be stopped, and `host` is where its bytes_out go. Fails if it has been
+ * stopped. */
+int work_begin_output(struct work *work, struct error *err);

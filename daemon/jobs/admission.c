@@ -24,7 +24,8 @@ static bool is_repeat(const struct job *job, size_t input)
 
 int admission_check_size(const struct job *job, struct error *err)
 {
-    uint64_t bytes = job_memory(job), limit = quota_limit(job->user, RES_MEMORY);
+    uint64_t bytes = job->work.graph->arena_bytes + job->work.kept_bytes,
+             limit = quota_limit(job->user, RES_MEMORY);
     for (size_t i = 0; i < job->work.input_count; i++)
         if (job->input_buffers[i] && !is_repeat(job, i))
             bytes += job->work.inputs[i].bytes;
@@ -40,17 +41,47 @@ int admission_check_size(const struct job *job, struct error *err)
 static uint64_t lasting_bytes(const struct engine *engine, const struct budget *budget, uint64_t starts)
 {
     uint64_t passing = 0;
-    list_for_each(struct job, job, &engine->scheduler.running, queue_link) {
+    list_for_each(struct job, job, &engine->scheduler.running, running_link) {
         if (job->start_number >= starts || (budget->user && job->user != budget->user))
             continue;
         passing += job_memory(job);
         for (size_t i = 0; i < job->work.input_count; i++) {
             const struct buffer *buffer = job->input_buffers[i];
-            if (buffer && !list_linked(&buffer->entry.link))
+            if (buffer && buffer_is_freed(buffer))
                 passing += buffer->bytes; /* freed under the job */
         }
     }
     return budget->used - MIN(passing, budget->used);
+}
+
+/* Whether it has all its inputs, and is one of the last to use some of them. */
+static bool will_free_memory(const struct job *job)
+{
+    bool frees = false;
+    for (size_t i = 0; i < job->work.input_count; i++) {
+        const struct buffer *buffer = job->input_buffers[i];
+        if (buffer && buffer->state != BUFFER_READY)
+            return false;
+        frees |= buffer && buffer_is_freed(buffer);
+    }
+    return frees;
+}
+
+/* Whether a job that has not started fits beside what lasts, and will leave less. One look serves a round. */
+static bool help_is_queued(const struct engine *engine, const struct budget *budget, uint64_t lasting)
+{
+    struct memory_waiter *waiter = budget->waiter;
+    if (waiter->help_round == engine->scheduler.round)
+        return true;
+    list_for_each(struct job, job, &engine->jobs, engine_link) {
+        if ((job->state == JOB_QUEUED || job->state == JOB_WAITING) &&
+            (!budget->user || job->user == budget->user) && will_free_memory(job) &&
+            lasting + job_memory(job) <= budget->limit) {
+            waiter->help_round = engine->scheduler.round;
+            return true;
+        }
+    }
+    return false;
 }
 
 static enum admission judge(struct job *job, const struct budget *budget, struct error *err)
@@ -67,6 +98,8 @@ static enum admission judge(struct job *job, const struct budget *budget, struct
 
     uint64_t lasting = lasting_bytes(engine, budget, UINT64_MAX);
     if (lasting + bytes > budget->limit) {
+        if (help_is_queued(engine, budget, lasting))
+            return ADMIT_AFTER_OTHERS;
         error_format(err, ERR_NO_MEMORY,
                      "the job needs %" PRIu64 " bytes, but buffers hold %" PRIu64 " of the %" PRIu64
                      " that %s allows; free some",
@@ -74,7 +107,7 @@ static enum admission judge(struct job *job, const struct budget *budget, struct
         return ADMIT_NEVER;
     }
     if (!waiter->job)
-        *waiter = (struct memory_waiter){job, engine->scheduler.starts};
+        waiter->job = job, waiter->since_start = engine->scheduler.starts;
     return ADMIT_LATER;
 }
 

@@ -5,6 +5,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* Giving a block back to the pool, and getting one, costs more than a small job. */
+enum { MAX_SPARES = 256, MAX_SPARE_BYTES = 4 << 20 };
+
 static struct buffer *buffer_of(struct registry_entry *entry)
 {
     return entry ? container_of(entry, struct buffer, entry) : NULL;
@@ -81,6 +84,38 @@ static void release_done(struct errand *errand)
     free(buffer);
 }
 
+static void release(struct buffer *buffer)
+{
+    errand_start(&buffer->release, &buffer->engine->housekeeping, release_run, release_done);
+}
+
+static void keep_spares(struct engine *engine, size_t most)
+{
+    for (; engine->spare_count > most; engine->spare_count--)
+        release(container_of(list_shift(&engine->spares), struct buffer, entry.link));
+}
+
+void buffers_release_spares(struct engine *engine)
+{
+    keep_spares(engine, 0);
+}
+
+void *buffers_take_spare(struct engine *engine, uint64_t bytes)
+{
+    for (struct list *node = engine->spares.prev; node != &engine->spares; node = node->prev) {
+        struct buffer *spare = container_of(node, struct buffer, entry.link);
+        void *memory = spare->memory;
+        if (spare->bytes != bytes)
+            continue;
+        list_remove(node);
+        engine->spare_count--;
+        engine->releasing_bytes -= bytes;
+        free(spare);
+        return memory;
+    }
+    return NULL;
+}
+
 void buffer_put(struct buffer *buffer)
 {
     if (--buffer->references > 0)
@@ -91,8 +126,17 @@ void buffer_put(struct buffer *buffer)
         return;
     }
     quota_refund(buffer->user, RES_MEMORY, buffer->bytes);
-    buffer->engine->releasing_bytes += buffer->bytes;
-    errand_start(&buffer->release, &buffer->engine->housekeeping, release_run, release_done);
+    struct engine *engine = buffer->engine;
+    engine->releasing_bytes += buffer->bytes;
+    engine->scheduler.memory_is_freed = true;
+    scheduler_wake(&engine->scheduler);
+    if (buffer->bytes > MAX_SPARE_BYTES) {
+        release(buffer);
+        return;
+    }
+    list_append(&engine->spares, &buffer->entry.link);
+    engine->spare_count++;
+    keep_spares(engine, MAX_SPARES);
 }
 
 struct buffer *buffer_begin(struct session *session, const struct registry_entry *key,

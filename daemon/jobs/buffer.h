@@ -40,3 +40,13 @@ int buffer_free(struct session *session, struct user *owner, const struct regist
                 struct error *err);
 
 void buffers_free_all(struct registry *registry);
+
+/* Whether its memory comes free once the jobs that use it have ended. */
+static inline bool buffer_is_freed(const struct buffer *buffer)
+{
+    return buffer->state == BUFFER_READY && !list_linked(&buffer->entry.link);
+}
+
+/* The memory of a small buffer of just this size that was freed lately, or NULL. */
+void *buffers_take_spare(struct engine *engine, uint64_t bytes);
+void buffers_release_spares(struct engine *engine);

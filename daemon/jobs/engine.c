@@ -4,13 +4,20 @@
 #include "daemon/metrics/counters.h"
 #include "daemon/metrics/joblog.h"
 
+#include <fcntl.h>
 #include <malloc.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define HEAP_SLACK_BYTES (2 * MIB)
 
 int engine_start(struct engine *engine, uv_loop_t *loop, struct device *device,
                  const struct settings *settings, struct error *err)
 {
     /* Ids count on from the time in microseconds, which outruns them, so none is reused after a restart. */
     *engine = (struct engine){.loop = loop, .device = device, .last_id = clock_unix_us()};
+    list_init(&engine->jobs);
+    list_init(&engine->spares);
     if (mailbox_init(&engine->mailbox, loop) != 0)
         return error_set(err, ERR_INTERNAL, "cannot create the loop's mailbox");
     errand_queue_init(&engine->housekeeping, &engine->mailbox, 1);
@@ -30,8 +37,19 @@ void engine_drop_buffers(struct engine *engine)
 
 bool engine_is_quiet(struct engine *engine)
 {
+    buffers_release_spares(engine);
     users_sweep(&engine->users);
     return list_empty(&engine->users.all) && errand_queue_idle(&engine->housekeeping);
+}
+
+bool engine_has_leaked(struct engine *engine)
+{
+    bool is_idle =
+        !engine_is_quiet(engine) && engine->job_count == 0 && errand_queue_idle(&engine->housekeeping);
+    list_for_each(struct user, user, &engine->users.all, link)
+        is_idle &= errand_queue_idle(&user->file_calls) && errand_queue_idle(&user->mappings) &&
+                   errand_queue_idle(&user->compiles) && errand_queue_idle(&user->queries);
+    return is_idle;
 }
 
 void engine_stop(struct engine *engine)
@@ -42,13 +60,30 @@ void engine_stop(struct engine *engine)
     engine->device->ops->close(engine->device);
 }
 
+/* Of the process's own memory, not of files or clients' regions. */
+static uint64_t resident_heap_bytes(void)
+{
+    char text[128] = "", *at = text;
+    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text - 1);
+    close(fd);
+    strtoull(at, &at, 10);
+    uint64_t resident = strtoull(at, &at, 10), shared = strtoull(at, &at, 10);
+    return size > 0 ? (resident - shared) * (uint64_t)getpagesize() : 0;
+}
+
 static void trim_run(struct errand *errand)
 {
     struct engine *engine = container_of(errand, struct engine, trim);
-    engine->device->ops->trim(engine->device, engine->trim_to_bytes);
-    /* Only when idle, since it holds the heap's locks. */
-    if (engine->trim_to_bytes == 0)
+    if (engine->device->reserved_bytes > engine->trim_to_bytes)
+        engine->device->ops->trim(engine->device, engine->trim_to_bytes);
+    /* Only when it has grown, since trimming holds the heap's locks. */
+    uint64_t resident = resident_heap_bytes();
+    if (resident > engine->trimmed_heap_bytes + HEAP_SLACK_BYTES) {
         malloc_trim(0);
+        resident = engine->trimmed_heap_bytes = resident_heap_bytes();
+    }
+    engine->trimmed_heap_bytes = MIN(engine->trimmed_heap_bytes, resident);
 }
 
 static void trim_done(struct errand *errand)
@@ -67,7 +102,7 @@ static void trim_idle_memory(struct engine *engine)
 
     /* Pools round sizes up, and trimming to the exact peak would free a block that is about to be reused. */
     uint64_t keep = peak > 0 ? peak + peak / 8 + 64 * MIB : 0;
-    if (!engine->trimming && engine->device->reserved_bytes > keep) {
+    if (!engine->trimming) {
         engine->trimming = true;
         engine->trim_to_bytes = keep;
         errand_start(&engine->trim, &engine->housekeeping, trim_run, trim_done);
@@ -76,6 +111,7 @@ static void trim_idle_memory(struct engine *engine)
 
 void engine_tick(struct engine *engine)
 {
+    buffers_release_spares(engine);
     trim_idle_memory(engine);
     plan_cache_clear(&engine->plans); /* or its kernels could never be unloaded */
     users_sweep(&engine->users);

@@ -21,14 +21,18 @@ struct engine {
 
     struct error refusal; /* once set, what every new job fails with */
     uint64_t last_id;
-    uint64_t job_count; /* unanswered */
+    struct list jobs; /* unanswered, oldest first */
+    uint64_t job_count;
 
     struct errand_queue housekeeping; /* gives memory back */
-    uint64_t releasing_bytes;
+    struct list spares;               /* freed buffers whose memory the next may take, oldest first */
+    size_t spare_count;
+    uint64_t releasing_bytes;           /* theirs too */
     uint64_t peak_bytes[IDLE_MEMORY_S]; /* in each of the last seconds, the current one first */
     struct errand trim;
     uint64_t trim_to_bytes;
     bool trimming;
+    uint64_t trimmed_heap_bytes; /* what was resident after the heap's last trim */
 };
 
 /* Takes the device. The caller sets `answer` and the users' limits. On failure, only exiting is left. */
@@ -38,6 +42,8 @@ int engine_start(struct engine *engine, uv_loop_t *loop, struct device *device,
 /* Once every session is gone: frees the named buffers. The engine is quiet when its errands are done. */
 void engine_drop_buffers(struct engine *engine);
 bool engine_is_quiet(struct engine *engine);
+/* Whether it is not quiet although nothing is in progress, which only a leak explains. */
+bool engine_has_leaked(struct engine *engine);
 /* Once it is quiet. The log is closed apart from this, since that must happen even if it never is. */
 void engine_stop(struct engine *engine);
 

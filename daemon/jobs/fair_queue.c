@@ -1,12 +1,13 @@
 #include "daemon/jobs/fair_queue.h"
 
-#include "daemon/jobs/job.h"
+#include "daemon/jobs/engine.h"
 
 /* What a reply or a step's launch costs, whatever its size, in the units of step.cost. */
 #define FIXED_COST (4.0 * MIB)
 
 enum {
     CREDIT_JOBS = 8,    /* one who has been away comes back at most this many jobs behind the others */
+    MAX_COMPARED = 24,  /* sessions of one priority; beyond those, they simply go round */
     MAX_OVERTAKES = 64, /* then the oldest job goes, whatever its priority */
 };
 
@@ -16,8 +17,11 @@ enum {
 /* A job that has run for longer than this, and far longer than one's own, may be hung on a file. */
 #define SUSPECT_NS (1 * NS_PER_S)
 
+/* A long job's is put right when it leaves its stream. */
 static double charge_of(const struct job *job)
 {
+    if (job->work.is_long)
+        return (double)job->engine->device->slice_cost;
     return (double)job->work.cost + (double)(1 + job->work.graph->step_count) * FIXED_COST;
 }
 
@@ -31,37 +35,59 @@ static struct session_queue *session_queue(const struct job *job)
     return &job->session->queues[job_class(job)];
 }
 
+void session_queue_init(struct session_queue *queue)
+{
+    for (struct priority_queue *each = queue->by_priority; each < queue->by_priority + PRIORITY_COUNT;
+         each++) {
+        list_init(&each->link);
+        for (int kind = 0; kind < KIND_COUNT; kind++)
+            list_init(&each->jobs[kind]);
+    }
+}
+
+void user_queue_init(struct user_queue *queue)
+{
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++)
+        list_init(&queue->waiting[priority]);
+}
+
 void fair_queue_add(struct job *job, double clock)
 {
     struct user_queue *user = user_queue(job);
     struct session_queue *session = session_queue(job);
-    if (list_empty(&user->sessions))
+    struct priority_queue *queue = &session->by_priority[job->priority];
+    if (user->session_count == 0)
         user->usage = MAX(user->usage, clock - CREDIT_JOBS * charge_of(job));
-    if (!list_linked(&session->link)) {
+    if (session->job_count++ == 0) {
         session->usage = MAX(session->usage, user->session_clock);
-        list_append(&user->sessions, &session->link);
         user->session_count++;
     }
-    list_append(&session->jobs[job->priority], &job->queue_link);
+    if (!list_linked(&queue->link))
+        list_append(&user->waiting[job->priority], &queue->link);
+    job->ticket = user->tickets++;
+    list_append(&queue->jobs[job->work.paused    ? KIND_PAUSED
+                             : job->work.is_long ? KIND_LONG
+                                                 : KIND_SHORT],
+                &job->queue_link);
 }
 
 void fair_queue_remove(struct job *job)
 {
     struct session_queue *session = session_queue(job);
+    struct priority_queue *queue = &session->by_priority[job->priority];
     list_remove(&job->queue_link);
-    for (int priority = 0; priority < PRIORITY_COUNT; priority++)
-        if (!list_empty(&session->jobs[priority]))
-            return;
-    list_remove(&session->link);
-    user_queue(job)->session_count--;
+    user_queue(job)->session_count -= --session->job_count == 0;
+    list_remove(&queue->link);
+    for (int kind = 0; kind < KIND_COUNT && !list_linked(&queue->link); kind++)
+        if (!list_empty(&queue->jobs[kind]))
+            list_append(&user_queue(job)->waiting[job->priority], &queue->link);
 }
 
 static bool has_job_below(const struct user_queue *user, enum priority priority)
 {
-    list_for_each(struct session_queue, session, &user->sessions, link)
-        for (int lower = 0; lower < (int)priority; lower++)
-            if (!list_empty(&session->jobs[lower]))
-                return true;
+    for (int lower = 0; lower < (int)priority; lower++)
+        if (!list_empty(&user->waiting[lower]))
+            return true;
     return false;
 }
 
@@ -81,11 +107,15 @@ void fair_queue_note_start(struct job *job, double *clock, uint64_t now_ns)
     user->last_start_ns = now_ns;
 }
 
-void fair_queue_note_end(struct job *job, uint64_t now_ns)
+void fair_queue_note_end(struct job *job)
 {
     struct user_queue *user = user_queue(job);
+    double more = job->work.is_long ? (double)job->work.cost_done - charge_of(job) : 0;
+    user->usage += more;
+    user->session_clock += more / (double)(user->session_count + 1);
+    session_queue(job)->usage += more;
     user->running--;
-    user->last_end_ns = now_ns;
+    user->last_end_ns = job->work.left_ns;
     user->last_busy_ns = job->work.busy_ns;
 }
 
@@ -94,7 +124,7 @@ struct user *fair_queue_next_user(struct users *users, enum job_class class, uin
     struct user *best = NULL;
     list_for_each(struct user, user, &users->all, link) {
         const struct user_queue *queue = &user->queues[class];
-        if (!list_empty(&queue->sessions) && queue->passed_round != round &&
+        if (queue->session_count > 0 && queue->passed_round != round &&
             (!best || queue->usage < best->queues[class].usage))
             best = user;
     }
@@ -107,18 +137,24 @@ static bool goes_before(const struct job *job, const struct job *other)
         return job->id < other->id;
     if (job->priority != other->priority)
         return job->priority > other->priority;
-    return session_queue(job)->usage < session_queue(other)->usage;
+    return job->session == other->session ? job->ticket < other->ticket
+                                          : session_queue(job)->usage < session_queue(other)->usage;
 }
 
 struct job *fair_queue_next_job(struct user *user, enum job_class class,
                                 bool (*may_start)(const struct job *))
 {
     struct job *best = NULL;
-    list_for_each(struct session_queue, session, &user->queues[class].sessions, link) {
-        for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
-            struct job *job = list_first(&session->jobs[priority], struct job, queue_link);
-            if (job && (!best || goes_before(job, best)) && may_start(job))
-                best = job;
+    for (int priority = 0; priority < PRIORITY_COUNT; priority++) {
+        unsigned compared = 0;
+        list_for_each(struct priority_queue, queue, &user->queues[class].waiting[priority], link) {
+            for (int kind = 0; kind < KIND_COUNT; kind++) {
+                struct job *job = list_first(&queue->jobs[kind], struct job, queue_link);
+                if (job && (!best || goes_before(job, best)) && may_start(job))
+                    best = job;
+            }
+            if (best && ++compared == MAX_COMPARED)
+                break;
         }
     }
     return best;

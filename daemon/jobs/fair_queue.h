@@ -1,4 +1,4 @@
-/* Whose job goes next. Each job's cost is charged to its user and its session when it starts, and the least
+/* Whose job goes next. Each job's cost is charged to its user and its session as it runs, and the least
  * charged go first, so more connections or deeper queues win nothing. */
 #pragma once
 
@@ -10,15 +10,22 @@
 enum job_class { CLASS_SMALL, CLASS_BIG, CLASS_COUNT };
 enum priority { PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH, PRIORITY_COUNT };
 
+/* A job waits behind only those of its own kind, so that one that cannot start holds up no other kind. */
+enum job_kind { KIND_SHORT, KIND_LONG, KIND_PAUSED, KIND_COUNT };
+
 struct session_queue {
-    struct list link; /* in its user's sessions, while it has queued jobs */
-    struct list jobs[PRIORITY_COUNT];
+    struct priority_queue {
+        struct list link; /* in its user's list for this priority, while it has jobs */
+        struct list jobs[KIND_COUNT];
+    } by_priority[PRIORITY_COUNT];
+    size_t job_count;
     double usage;
 };
 
 struct user_queue {
-    struct list sessions;
-    size_t session_count;
+    struct list waiting[PRIORITY_COUNT]; /* sessions' queues; the one served longest ago first */
+    size_t session_count;                /* with queued jobs */
+    uint64_t tickets;                    /* given to jobs as they join */
     double usage;
     double session_clock; /* the usage that a session starts from */
     unsigned overtakes;   /* jobs in a row that went ahead of one of lower priority */
@@ -31,11 +38,15 @@ struct job;
 struct user;
 struct users;
 
+void session_queue_init(struct session_queue *queue);
+void user_queue_init(struct user_queue *queue);
+
 /* `clock` is the usage of the user that went last in the job's class. */
 void fair_queue_add(struct job *job, double clock);
 void fair_queue_remove(struct job *job);
 void fair_queue_note_start(struct job *job, double *clock, uint64_t now_ns);
-void fair_queue_note_end(struct job *job, uint64_t now_ns);
+/* A long job starts, and ends, each time that it has a stream. */
+void fair_queue_note_end(struct job *job);
 
 /* The least charged user that has queued jobs and was not passed over in this round, or NULL. */
 struct user *fair_queue_next_user(struct users *users, enum job_class class, uint64_t round);

@@ -77,7 +77,6 @@ static void job_free(struct job *job)
 
 static struct job_record job_record(const struct job *job)
 {
-    static const char *const methods[] = {"submit", "upload", "download"};
     const struct work *work = &job->work;
     bool started = job->state == JOB_RUNNING;
     uint64_t total_ns = clock_ns() - job->submitted_ns;
@@ -88,7 +87,7 @@ static struct job_record job_record(const struct job *job)
         .pid = job->session->pid,
         .client = job->session->name,
         .label = job->label,
-        .method = methods[job->method],
+        .method = job_method_name(job),
         .input = job->plan && work->input_count > 0 ? &job->plan->request.inputs[0].type : NULL,
         .bytes_in = started ? work->bytes_in : 0,
         .bytes_out = work->error.code ? 0 : work->bytes_out,
@@ -96,7 +95,9 @@ static struct job_record job_record(const struct job *job)
         .error = work->error.code ? &work->error : NULL,
         .times = {started ? work->started_ns - job->submitted_ns : total_ns, work->upload_ns, work->run_ns,
                   work->download_ns, total_ns},
+        .busy_ns = job->busy_ns,
     };
+    memcpy(record.waits_ns, job->waits_ns, sizeof record.waits_ns);
     if (job->plan) {
         memcpy(record.ops, job->plan->op_names, job->plan->op_count * sizeof *record.ops);
         record.op_count = job->plan->op_count;
@@ -118,7 +119,10 @@ void job_finish(struct job *job)
     if (!work->error.code)
         plan_cache_add(&engine->plans, job->plan);
 
+    if (job->waiting_for != WAIT_CAUSE_COUNT)
+        job_note_wait(job, WAIT_CAUSE_COUNT, clock_ns());
     struct job_record record = job_record(job);
+    list_remove(&job->engine_link);
     list_remove(&job->session_link);
     session->job_count--;
     engine->job_count--;
@@ -136,14 +140,23 @@ void job_finish(struct job *job)
         review_waiting(session);
 }
 
-void job_stop(struct job *job, const struct error *err)
+/* Fails a job that has not started. */
+static void job_stop(struct job *job, const struct error *err)
 {
-    if (job->state == JOB_QUEUED)
-        scheduler_withdraw(job);
-    list_remove(&job->queue_link);
-    job->work.abandoned = true;
+    scheduler_withdraw(job);
+    work_stop(&job->work, "its compile is no longer needed");
     job->work.error = *err;
     job_finish(job);
+}
+
+bool job_cancel(struct job *job, const char *reason)
+{
+    if (job->state == JOB_RUNNING)
+        return scheduler_stop_job(job, reason);
+    struct error err;
+    error_format(&err, ERR_CANCELLED, "%s before it started", reason);
+    job_stop(job, &err);
+    return true;
 }
 
 void jobs_stop_unstarted(struct session *session, const struct error *err)
@@ -160,11 +173,11 @@ void jobs_abandon(struct session *session)
 {
     jobs_stop_unstarted(session, &(struct error){ERR_CANCELLED, "the client has gone"});
     list_for_each(struct job, job, &session->jobs, session_link)
-        job->work.abandoned = true;
+        job_cancel(job, "the client has gone");
 }
 
-/* Queues a waiting job if it has all that it needs, or fails it if it never will. */
-static void review(struct job *job)
+/* Queues a waiting job if it has all that it needs, or fails it if it never will, and is then false. */
+static bool review(struct job *job)
 {
     bool ready = !job->compiling;
     for (size_t i = 0; i < job->work.input_count; i++) {
@@ -175,15 +188,19 @@ static void review(struct job *job)
             struct error err;
             error_format(&err, ERR_NOT_FOUND, "the job that was to make \"%s\" failed", buffer->entry.name);
             job_stop(job, &err);
-            return;
+            return false;
         }
         ready &= buffer->state == BUFFER_READY;
         job->work.inputs[i].memory = buffer->memory;
     }
+    enum wait_cause cause = ready ? WAIT_TURN : job->compiling ? WAIT_COMPILE : WAIT_BUFFER;
+    if (cause != job->waiting_for)
+        job_note_wait(job, cause, clock_ns());
     if (ready) {
         list_remove(&job->queue_link);
         scheduler_enqueue(job);
     }
+    return true;
 }
 
 /* A job comes after those that it waits for, so one pass settles a whole chain. */
@@ -207,7 +224,7 @@ static void compile_run(struct errand *errand)
     struct compile *compile = container_of(errand, struct compile, errand);
     struct work *work = &compile->job->work;
     struct device *device = compile->job->engine->device;
-    for (size_t i = 0; i < work->graph->step_count && !work->abandoned && !compile->error.code; i++)
+    for (size_t i = 0; i < work->graph->step_count && !work->stop && !compile->error.code; i++)
         if (step_needs_compile(&work->graph->steps[i]))
             device->ops->compile(device, &work->graph->steps[i], &compile->error);
 }
@@ -284,25 +301,27 @@ static int job_prepare(struct job *job, const struct job_request *request, struc
     return start_compile(job, err);
 }
 
-int job_submit(struct session *session, const struct job_request *request, struct error *err)
+int job_submit(struct session *session, const struct job_request *request, bool *is_refused,
+               struct error *err)
 {
     struct job *job = job_new(session, request);
     if (!job)
         return error_host_memory(err);
     job->id = joblog_next_id(job->engine->log);
     job->submitted_us = clock_unix_us();
-    job->submitted_ns = clock_ns();
+    job->submitted_ns = job->waiting_since_ns = clock_ns();
+    list_append(&job->engine->jobs, &job->engine_link);
     list_append(&session->jobs, &job->session_link);
     session->job_count++;
     job->engine->job_count++;
 
-    if (job_prepare(job, request, &job->work.error)) {
+    if ((*is_refused = job_prepare(job, request, &job->work.error) != 0)) {
         job_finish(job);
         return 0;
     }
     job->state = JOB_WAITING;
     list_append(&session->waiting_jobs, &job->queue_link);
-    review(job);
+    *is_refused = !review(job);
     return 0;
 }
 

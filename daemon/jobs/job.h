@@ -6,12 +6,13 @@
 #include "daemon/jobs/session.h"
 #include "daemon/metrics/record.h"
 
-enum job_state { JOB_NEW, JOB_WAITING, JOB_QUEUED, JOB_RUNNING, JOB_ANSWERED };
+/* A deferred job lets others go first, since they will free memory. A paused one counts as running. */
+enum job_state { JOB_NEW, JOB_WAITING, JOB_QUEUED, JOB_DEFERRED, JOB_RUNNING, JOB_ANSWERED };
 
 struct job {
     struct work work;
-    struct list session_link;
-    struct list queue_link; /* in the waiting jobs, a queue, or the running jobs */
+    struct list engine_link, session_link, running_link;
+    struct list queue_link; /* in whichever list it waits in */
     struct engine *engine;
     struct user *user;
     struct session *session; /* until it is answered */
@@ -31,39 +32,56 @@ struct job {
     bool compiling; /* an errand has the job, and frees it if it is answered meanwhile */
 
     /* Set by the scheduler. */
-    uint64_t start_number;
+    uint64_t ticket, start_number;
     unsigned stream;
 
     /* For the log. */
     uint64_t submitted_us, submitted_ns;
     char *label;
+    enum wait_cause waiting_for; /* WAIT_CAUSE_COUNT while it has a stream */
+    uint64_t waiting_since_ns, waits_ns[WAIT_CAUSE_COUNT], busy_ns;
 };
 
 /* Starts a job's life. However it ends, the engine's `answer` is called once for it, perhaps before this
  * returns. Fails only if there is no memory for a job at all. */
-int job_submit(struct session *session, const struct job_request *request, struct error *err);
+int job_submit(struct session *session, const struct job_request *request, bool *is_refused,
+               struct error *err);
 
 /* The `plan` method. Gives a reference to the plan, or NULL. */
 struct plan *job_plan(struct session *session, const struct job_request *request, struct error *err);
 
-/* Fails a job that has not started. */
-void job_stop(struct job *job, const struct error *err);
+/* The job ends as `cancelled`, now or soon, with `reason`, which lasts. False if it has begun to write its
+ * output, or is stopping already. */
+bool job_cancel(struct job *job, const char *reason);
 void jobs_stop_unstarted(struct session *session, const struct error *err);
-/* For a session that has closed. Its running jobs are still answered when they end. */
+/* Cancels the jobs of a session that has closed. Running ones are still answered when they end. */
 void jobs_abandon(struct session *session);
 
 /* Answers and logs a job that is in no queue, from the outcome in its work. */
 void job_finish(struct job *job);
+
+static inline void job_note_wait(struct job *job, enum wait_cause cause, uint64_t now_ns)
+{
+    if (job->waiting_for != WAIT_CAUSE_COUNT)
+        job->waits_ns[job->waiting_for] += now_ns - job->waiting_since_ns;
+    job->waiting_for = cause;
+    job->waiting_since_ns = now_ns;
+}
+
+static inline const char *job_method_name(const struct job *job)
+{
+    return job->method == METHOD_UPLOAD ? "upload" : job->method == METHOD_DOWNLOAD ? "download" : "submit";
+}
 
 static inline enum job_class job_class(const struct job *job)
 {
     return job->work.small ? CLASS_SMALL : CLASS_BIG;
 }
 
-/* The device memory that it needs while it runs. */
+/* The device memory that it needs while it runs. The express stream has an arena of its own. */
 static inline uint64_t job_memory(const struct job *job)
 {
-    return job->work.graph->arena_bytes + job->work.kept_bytes;
+    return (job->work.small ? 0 : job->work.graph->arena_bytes) + job->work.kept_bytes;
 }
 
 /* About how large its reply is. */

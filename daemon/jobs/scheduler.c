@@ -1,13 +1,17 @@
 #include "daemon/jobs/scheduler.h"
 
+#include "daemon/jobs/buffer.h"
 #include "daemon/jobs/engine.h"
 
-/* The express stream holds two launches' worth of scalar jobs, or a few of any other kind. */
-enum { EXPRESS_CAPACITY = 2 * MAX_BATCH, EXPRESS_JOB_LOAD = 16, HOLD_RETRY_MS = 1 };
+/* The express stream holds two rounds of the least jobs, or a few of the greatest. */
+enum { EXPRESS_CAPACITY = 2 * MAX_BATCH, MAX_EXPRESS_LOAD = 16, HOLD_RETRY_MS = 1 };
 
 static unsigned express_load(const struct job *job)
 {
-    return work_is_scalar(&job->work) ? 1 : EXPRESS_JOB_LOAD;
+    const struct device *device = job->engine->device;
+    uint64_t most_cost = device->express_cost + 2 * EXPRESS_COPY_BYTES * device->copy_cost;
+    uint64_t load = MAX(job->work.graph->step_count, 1) + MAX_EXPRESS_LOAD * job->work.cost / most_cost;
+    return device->ops->run_round ? (unsigned)MIN(load, MAX_EXPRESS_LOAD) : MAX_EXPRESS_LOAD;
 }
 
 static void on_retry(uv_timer_t *timer)
@@ -20,6 +24,8 @@ int scheduler_start(struct engine *engine, unsigned streams, void (*ended)(struc
     struct scheduler *scheduler = &engine->scheduler;
     *scheduler = (struct scheduler){.ended = ended, .stream_count = streams};
     list_init(&scheduler->running);
+    list_init(&scheduler->stopping);
+    list_init(&scheduler->deferred);
     uv_timer_init(engine->loop, &scheduler->retry);
     scheduler->retry.data = scheduler;
     for (unsigned i = 0; i <= streams; i++)
@@ -45,67 +51,111 @@ void scheduler_enqueue(struct job *job)
     scheduler_wake(scheduler);
 }
 
-void scheduler_withdraw(struct job *job)
+static void dequeue(struct job *job)
 {
     fair_queue_remove(job);
     admission_forget(job);
+}
+
+void scheduler_withdraw(struct job *job)
+{
+    if (job->state == JOB_QUEUED)
+        dequeue(job);
+    list_remove(&job->queue_link);
+    job->engine->scheduler.memory_is_freed = true;
     scheduler_wake(&job->engine->scheduler);
+}
+
+bool scheduler_stop_job(struct job *job, const char *reason)
+{
+    if (!work_stop(&job->work, reason))
+        return false;
+    if (list_linked(&job->queue_link)) {
+        fair_queue_remove(job);
+        list_append(&job->engine->scheduler.stopping, &job->queue_link);
+        scheduler_wake(&job->engine->scheduler);
+    }
+    return true;
+}
+
+static void leave_stream(struct job *job)
+{
+    struct scheduler *scheduler = &job->engine->scheduler;
+    const struct work *work = &job->work;
+    if (work->small)
+        scheduler->express_load -= express_load(job);
+    else
+        scheduler->idle_streams[scheduler->idle_count++] = job->stream;
+    scheduler->streams[job->stream].busy_ns += work->busy_ns;
+    job->session->busy_ns += work->busy_ns;
+    job->busy_ns += work->busy_ns;
+    scheduler->running_file_jobs -= work->uses_file;
+    job->user->running_file_jobs -= work->uses_file;
+    fair_queue_note_end(job);
+    scheduler_wake(scheduler);
+}
+
+static void end_job(struct job *job)
+{
+    struct scheduler *scheduler = &job->engine->scheduler;
+    scheduler->streams[job->stream].jobs++;
+    job->session->jobs_run++;
+    list_remove(&job->running_link);
+    scheduler->running_count--;
+    job->session->running_count--;
+    job->session->running_long_count -= job->work.is_long;
+    job->session->promised_bytes -= job_reply_bytes(job);
+    quota_refund(job->user, RES_REPLY_BYTES, job_reply_bytes(job));
+    quota_refund(job->user, RES_MEMORY, job_memory(job));
+    scheduler->memory_is_freed = true;
+
+    if (job->work.error.code == ERR_DEVICE_LOST)
+        job->engine->refusal = job->work.error;
+    scheduler->ended(job);
 }
 
 static void job_returned(struct letter *letter)
 {
     struct job *job = container_of(letter, struct job, work.letter);
-    struct engine *engine = job->engine;
-    struct scheduler *scheduler = &engine->scheduler;
-    const struct work *work = &job->work;
-
-    if (work->small)
-        scheduler->express_load -= express_load(job);
+    struct scheduler *scheduler = &job->engine->scheduler;
+    leave_stream(job);
+    if (!job->work.paused) {
+        end_job(job);
+        return;
+    }
+    job_note_wait(job, WAIT_TURN, job->work.left_ns);
+    if (job->work.stop)
+        list_append(&scheduler->stopping, &job->queue_link);
     else
-        scheduler->idle_streams[scheduler->idle_count++] = job->stream;
-    scheduler->streams[job->stream].jobs++;
-    scheduler->streams[job->stream].busy_ns += work->busy_ns;
-    job->session->jobs_run++;
-    job->session->busy_ns += work->busy_ns;
-
-    list_remove(&job->queue_link);
-    scheduler->running_count--;
-    job->session->running_count--;
-    scheduler->running_file_jobs -= work->uses_file;
-    job->user->running_file_jobs -= work->uses_file;
-    job->session->promised_bytes -= job_reply_bytes(job);
-    quota_refund(job->user, RES_REPLY_BYTES, job_reply_bytes(job));
-    quota_refund(job->user, RES_MEMORY, job_memory(job));
-    fair_queue_note_end(job, work->started_ns + work->busy_ns);
-    scheduler_wake(scheduler);
-
-    if (work->error.code == ERR_DEVICE_LOST)
-        engine->refusal = work->error;
-    scheduler->ended(job);
+        fair_queue_add(job, scheduler->clocks[CLASS_BIG]);
 }
 
-/* Small jobs are left on `express`, to be handed over together. */
-static void start_job(struct job *job, struct list *express, uint64_t now_ns)
+static void begin_job(struct job *job)
 {
     struct engine *engine = job->engine;
-    struct scheduler *scheduler = &engine->scheduler;
-    struct work *work = &job->work;
-
-    fair_queue_remove(job);
-    admission_forget(job);
-    fair_queue_note_start(job, &scheduler->clocks[job_class(job)], now_ns);
     quota_force(job->user, RES_MEMORY, job_memory(job));
     quota_force(job->user, RES_REPLY_BYTES, job_reply_bytes(job));
     engine_note_memory(engine);
     job->session->promised_bytes += job_reply_bytes(job);
+    engine->scheduler.running_count++;
+    job->session->running_count++;
+    job->session->running_long_count += job->work.is_long;
+    list_append(&engine->scheduler.running, &job->running_link);
+    job->state = JOB_RUNNING;
+    job->start_number = engine->scheduler.starts++;
+    if (job->work.kept_bytes > 0)
+        job->work.kept = buffers_take_spare(engine, job->work.kept_bytes);
+}
+
+/* Small jobs are left on `express`, to be handed over together. */
+static void give_stream(struct job *job, struct list *express, uint64_t now_ns)
+{
+    struct scheduler *scheduler = &job->engine->scheduler;
+    struct work *work = &job->work;
+    fair_queue_note_start(job, &scheduler->clocks[job_class(job)], now_ns);
+    job_note_wait(job, WAIT_CAUSE_COUNT, now_ns);
     job->user->running_file_jobs += work->uses_file;
     scheduler->running_file_jobs += work->uses_file;
-    scheduler->running_count++;
-    job->session->running_count++;
-    list_append(&scheduler->running, &job->queue_link);
-
-    job->state = JOB_RUNNING;
-    job->start_number = scheduler->starts++;
     work->letter.deliver = job_returned;
     if (work->small) {
         job->stream = scheduler->stream_count;
@@ -135,20 +185,42 @@ static bool may_start(const struct job *job)
     if (job->work.uses_file && (job->user->running_file_jobs >= MAX(streams / 2, 1) ||
                                 scheduler->running_file_jobs >= MAX(streams - 1, 1)))
         return false;
-    return session_may_reply(session, session->unsent_bytes + session->promised_bytes, job_reply_bytes(job));
+    if (job->state == JOB_RUNNING)
+        return true;
+    /* Long jobs hold their memory while they are paused, so a connection has only a few begun. */
+    return (!job->work.is_long || session->running_long_count < streams) &&
+           session_may_reply(session, session->unsent_bytes + session->promised_bytes, job_reply_bytes(job));
+}
+
+static bool may_resume(const struct job *job)
+{
+    return job->state == JOB_RUNNING && may_start(job);
 }
 
 /* False if the job is still queued. */
 static bool try_start(struct job *job, struct list *express, uint64_t now_ns)
 {
-    enum admission verdict = admission_judge(job, &job->work.error);
-    if (verdict == ADMIT_NOW) {
-        start_job(job, express, now_ns);
+    struct scheduler *scheduler = &job->engine->scheduler;
+    struct error err;
+    enum admission verdict = job->state == JOB_RUNNING ? ADMIT_NOW : admission_judge(job, &err);
+    if (verdict != ADMIT_NOW)
+        job_note_wait(job, WAIT_MEMORY, now_ns);
+    if (verdict == ADMIT_LATER)
+        return false;
+    dequeue(job);
+    if (verdict == ADMIT_AFTER_OTHERS) {
+        job->state = JOB_DEFERRED;
+        list_append(&scheduler->deferred, &job->queue_link);
     } else if (verdict == ADMIT_NEVER) {
-        scheduler_withdraw(job);
-        job->engine->scheduler.ended(job);
+        job->work.error = err;
+        scheduler->memory_is_freed = scheduler->awake = true;
+        scheduler->ended(job);
+    } else {
+        if (job->state != JOB_RUNNING)
+            begin_job(job);
+        give_stream(job, express, now_ns);
     }
-    return verdict != ADMIT_LATER;
+    return true;
 }
 
 /* A job that room is kept for has been chosen already, and need not be at the head of any queue. */
@@ -172,9 +244,24 @@ static void dispatch_class(struct engine *engine, enum job_class class, struct l
             job = fair_queue_next_job(user, class, may_start);
         else if (!uv_is_active((uv_handle_t *)&scheduler->retry))
             uv_timer_start(&scheduler->retry, on_retry, HOLD_RETRY_MS, 0);
-        if (!job || !try_start(job, express, now_ns))
+        /* One that waits for memory may be waiting for those that are paused. */
+        if (job && !try_start(job, express, now_ns) && (job = fair_queue_next_job(user, class, may_resume)))
+            try_start(job, express, now_ns);
+        if (!job)
             user->queues[class].passed_round = scheduler->round;
     }
+}
+
+/* Whether any big job waits, or the big jobs that are running have shares to keep to. */
+static bool is_contended(const struct engine *engine)
+{
+    unsigned running_users = 0;
+    bool some_wait = !list_empty(&engine->scheduler.stopping);
+    list_for_each(struct user, user, &engine->users.all, link) {
+        running_users += user->queues[CLASS_BIG].running > 0;
+        some_wait |= user->queues[CLASS_BIG].session_count > 0;
+    }
+    return some_wait || running_users > 1;
 }
 
 void scheduler_dispatch(struct engine *engine)
@@ -182,12 +269,17 @@ void scheduler_dispatch(struct engine *engine)
     struct scheduler *scheduler = &engine->scheduler;
     if (!scheduler->awake)
         return;
-    scheduler->awake = false;
+    for (struct job *job;
+         scheduler->memory_is_freed && (job = list_pop(&scheduler->deferred, struct job, queue_link));)
+        scheduler_enqueue(job);
+    scheduler->awake = scheduler->memory_is_freed = false;
     scheduler->round++;
 
     uint64_t now_ns = clock_ns();
     struct list express;
     list_init(&express);
+    while (scheduler->idle_count > 0 && !list_empty(&scheduler->stopping))
+        give_stream(container_of(list_shift(&scheduler->stopping), struct job, queue_link), &express, now_ns);
     try_waiter(&scheduler->memory_waiter, &express, now_ns);
     list_for_each(struct user, user, &engine->users.all, link)
         try_waiter(&user->memory_waiter, &express, now_ns);
@@ -195,6 +287,11 @@ void scheduler_dispatch(struct engine *engine)
     if (!list_empty(&express))
         stream_thread_submit(scheduler->streams[scheduler->stream_count].thread, &express);
     dispatch_class(engine, CLASS_BIG, &express, now_ns);
+
+    if (scheduler->memory_waiter.job)
+        buffers_release_spares(engine);
+    if (engine->device->contended != is_contended(engine))
+        engine->device->contended = !engine->device->contended;
 }
 
 bool scheduler_is_stuck(const struct scheduler *scheduler)

@@ -19,6 +19,9 @@ struct scheduler {
     unsigned running_file_jobs;
 
     struct list running;
+    struct list stopping; /* paused jobs that need a stream only to give back their memory */
+    struct list deferred;
+    bool memory_is_freed; /* or a queued job has gone, since the deferred ones were judged */
     uint64_t running_count, starts;
     double clocks[CLASS_COUNT];
     struct memory_waiter memory_waiter;
@@ -33,7 +36,10 @@ int scheduler_start(struct engine *engine, unsigned streams, void (*ended)(struc
 void scheduler_stop(struct scheduler *scheduler);
 
 void scheduler_enqueue(struct job *job);
+/* Takes a job that has not started from wherever it waits. */
 void scheduler_withdraw(struct job *job);
+/* As job_cancel, for a running job. */
+bool scheduler_stop_job(struct job *job, const char *reason);
 
 /* Something that a queued job may be waiting for has come free. */
 static inline void scheduler_wake(struct scheduler *scheduler)

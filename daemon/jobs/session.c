@@ -32,11 +32,8 @@ void session_open(struct session *session, struct engine *engine, struct user *u
     list_init(&session->claims);
     list_init(&session->regions);
     registry_init(&session->buffers);
-    for (int class = 0; class < CLASS_COUNT; class ++) {
-        list_init(&session->queues[class].link);
-        for (int priority = 0; priority < PRIORITY_COUNT; priority++)
-            list_init(&session->queues[class].jobs[priority]);
-    }
+    for (int class = 0; class < CLASS_COUNT; class ++)
+        session_queue_init(&session->queues[class]);
     read_process_name(session);
     user->sessions++;
 }

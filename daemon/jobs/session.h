@@ -15,7 +15,7 @@ struct session {
 
     struct list jobs;         /* unanswered, oldest first */
     struct list waiting_jobs; /* for an input or a compile, oldest first */
-    size_t job_count, running_count;
+    size_t job_count, running_count, running_long_count;
     bool reviewing; /* the waiting jobs */
     struct session_queue queues[CLASS_COUNT];
 

@@ -67,7 +67,7 @@ struct user *users_get(struct users *users, uid_t uid)
     errand_queue_init(&user->compiles, users->mailbox, MAX_COMPILES);
     errand_queue_init(&user->queries, users->mailbox, MAX_QUERIES);
     for (int class = 0; class < CLASS_COUNT; class ++)
-        list_init(&user->queues[class].sessions);
+        user_queue_init(&user->queues[class]);
     list_init(&user->deferred_regions);
     list_init(&user->ready_connections);
     list_init(&user->blocked_connections);

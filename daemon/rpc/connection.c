@@ -1,6 +1,9 @@
 #include "daemon/rpc/connection.h"
 
+#include "daemon/rpc/refused_names.h"
+
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 
 /* A client gets this long to finish a message. While its user is out of room for messages, it gets only the
@@ -8,15 +11,12 @@
 #define STALL_NS (60 * NS_PER_S)
 #define CROWDED_STALL_NS (5 * NS_PER_S)
 
-static void on_poll(uv_poll_t *poll, int status, int events);
-
-/* No priority data is expected. Asking for it keeps the socket watched, and libuv reports a hang-up as it. */
-void connection_watch(struct connection *connection, int event, bool wanted)
+static int watch(struct connection *connection, int operation, bool awaits_writable)
 {
-    int events = (wanted ? connection->events | event : connection->events & ~event) | UV_PRIORITIZED;
-    if (events != connection->events)
-        uv_poll_start(&connection->poll, events, on_poll);
-    connection->events = events;
+    struct epoll_event event = {EPOLLET | EPOLLIN | EPOLLPRI | EPOLLRDHUP | (awaits_writable ? EPOLLOUT : 0),
+                                .data.ptr = connection};
+    connection->awaits_writable = awaits_writable;
+    return epoll_ctl(connection->rpc->epoll_fd, operation, connection->fd, &event);
 }
 
 void connection_request_flush(struct connection *connection)
@@ -25,20 +25,18 @@ void connection_request_flush(struct connection *connection)
         list_append(&connection->rpc->unflushed, &connection->flush_link);
 }
 
-static void on_poll(uv_poll_t *poll, int status, int events)
+void connection_note_events(struct connection *connection, uint32_t events)
 {
-    struct connection *connection = poll->data;
-    if (status < 0 || (events & UV_PRIORITIZED)) {
+    if (events & (EPOLLERR | EPOLLHUP | EPOLLPRI)) {
         connection_close(connection);
         return;
     }
-    if (events & UV_WRITABLE)
+    if (events & EPOLLOUT)
         connection_request_flush(connection);
-    if (!(events & UV_READABLE))
+    if (!(events & EPOLLIN) || connection->input_ended)
         return;
     connection->readable = true;
-    if (connection->blocked)
-        connection_watch(connection, UV_READABLE, false);
+    connection->peer_shut |= (events & EPOLLRDHUP) != 0;
     if (!list_linked(&connection->serve_link))
         list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
 }
@@ -55,22 +53,21 @@ int connection_open(struct rpc *rpc, int fd, const struct ucred *peer, struct er
         return err->code;
     }
     struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection || uv_poll_init(rpc->engine->loop, &connection->poll, fd) != 0) {
+    if (connection)
+        connection->rpc = rpc, connection->fd = fd;
+    if (!connection || watch(connection, EPOLL_CTL_ADD, false) != 0) {
         free(connection);
         quota_refund(user, RES_CONNECTIONS, 1);
         quota_refund(user, RES_DESCRIPTORS, 1);
         return error_host_memory(err);
     }
-    connection->rpc = rpc;
-    connection->fd = fd;
-    connection->poll.data = connection;
+    registry_init(&connection->refused_names);
     list_init(&connection->serve_link);
     list_init(&connection->flush_link);
     list_init(&connection->large_link);
     list_append(&rpc->connections, &connection->link);
     outbox_init(&connection->outbox, &rpc->engine->housekeeping);
     session_open(&connection->session, rpc->engine, user, peer->pid);
-    connection_watch(connection, UV_READABLE, true);
     return 0;
 }
 
@@ -108,15 +105,10 @@ void connection_end_input(struct connection *connection)
     connection->message_since_ns = 0;
     list_remove(&connection->serve_link);
     inbox_clear(&connection->inbox, &connection->rpc->engine->housekeeping);
+    refused_names_expire(connection, UINT64_MAX);
     for (int fd; (fd = connection_take_descriptor(connection)) >= 0;)
         user_close_descriptor(connection_user(connection), fd);
     connection_settle_charges(connection);
-}
-
-static void on_poll_closed(uv_handle_t *handle)
-{
-    struct connection *connection = handle->data;
-    connection->poll_closed = true;
 }
 
 static void release_socket(struct connection *connection)
@@ -137,7 +129,7 @@ void connection_close(struct connection *connection)
     list_remove(&connection->link);
     list_append(&connection->rpc->closed, &connection->link);
 
-    uv_close((uv_handle_t *)&connection->poll, on_poll_closed);
+    watch(connection, EPOLL_CTL_DEL, false);
     /* Closing releases any descriptors still in the socket, which may take a while; this does not wait. */
     shutdown(connection->fd, SHUT_RDWR);
     if (!connection->sending)
@@ -148,7 +140,7 @@ void connection_close(struct connection *connection)
 
 void connection_reap(struct connection *connection)
 {
-    if (!connection->poll_closed || connection->sending || connection_pending(connection) > 0)
+    if (connection->sending || connection_pending(connection) > 0)
         return;
     list_remove(&connection->link);
     session_destroy(&connection->session);
@@ -164,7 +156,7 @@ void connection_replied(struct connection *connection)
         return;
     }
     connection_settle_charges(connection);
-    if (!(connection->events & UV_WRITABLE))
+    if (!connection->awaits_writable)
         connection_request_flush(connection);
 }
 
@@ -182,7 +174,10 @@ static void finish_sending(struct connection *connection)
     else if (parcel->sent > 0 || connection->unread_since_ns == 0)
         connection->unread_since_ns = clock_ns();
     connection_settle_charges(connection);
-    connection_watch(connection, UV_WRITABLE, !drained && parcel->sent == 0);
+    bool is_full = !drained && parcel->sent == 0;
+    if (is_full ||
+        connection->awaits_writable) /* looks afresh, in case room came while a courier was sending */
+        watch(connection, EPOLL_CTL_MOD, is_full);
     if (!drained && parcel->sent > 0)
         connection_request_flush(connection);
 }
@@ -215,7 +210,8 @@ void connection_flush(struct connection *connection, bool busy)
 bool connection_owes_replies(const struct connection *connection)
 {
     int unread = 0;
-    if (!outbox_is_empty(&connection->outbox) || connection_pending(connection) > 0 ||
+    if (!outbox_is_empty(&connection->outbox) ||
+        (connection_pending(connection) > 0 && !connection->has_all_replies) ||
         !inbox_is_empty(&connection->inbox))
         return true;
     return !connection->input_ended && ioctl(connection->fd, FIONREAD, &unread) == 0 && unread > 0;

@@ -15,12 +15,15 @@ struct connection {
     struct list flush_link; /* in rpc's connections with replies to send */
     struct list large_link; /* in rpc's connections that are receiving a large message */
 
-    uv_poll_t poll;
-    int fd, events;
-    bool readable;
-    bool blocked;     /* it has a request that must wait */
-    bool input_ended; /* it still gets its replies */
-    bool poll_closed;
+    int fd;
+    bool readable;  /* until a read shows that nothing is left, since no event will say so again */
+    bool peer_shut; /* so the end of its input is still to be read */
+    bool awaits_writable;
+    bool input_ended;     /* it still gets its replies */
+    bool has_all_replies; /* to running jobs too, which the daemon has given up on */
+
+    uint64_t served_bytes;         /* of its input, up to the end of the last message served */
+    struct registry refused_names; /* see refused_names.h */
 
     struct inbox inbox;
     uint64_t inbox_charge;
@@ -61,8 +64,8 @@ void connection_close(struct connection *connection);
 /* Frees a closed connection if nothing refers to it any more. */
 void connection_reap(struct connection *connection);
 
-/* Starts or stops polling for UV_READABLE or UV_WRITABLE. */
-void connection_watch(struct connection *connection, int event, bool wanted);
+/* Takes what epoll has reported. */
+void connection_note_events(struct connection *connection, uint32_t events);
 /* Brings the charges in line with what the inbox and the outbox hold. */
 void connection_settle_charges(struct connection *connection);
 /* Drops what it has sent and is not yet served. */

@@ -188,4 +188,11 @@ void decode_job(struct job_request *job, enum job_method method, struct request 
                  : method == METHOD_DOWNLOAD ? decode_download(job, request, err)
                                              : decode_submit(job, request, err);
     job->refusal = failed ? err : NULL;
+
+    const msgpack_object *out = method == METHOD_UPLOAD ? request->params
+                                : failed                ? unpack_find(request->params, "out")
+                                                        : NULL;
+    struct error ignored;
+    if (failed && decode_buffer_name(unpack_find(out, "name"), &job->out.buffer, &ignored))
+        job->out.buffer.name[0] = '\0';
 }

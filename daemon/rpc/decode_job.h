@@ -3,7 +3,8 @@
 
 #include "daemon/rpc/request.h"
 
-/* `job` lasts while `request` is being served. If it is refused, its `refusal` is `err`. */
+/* `job` lasts while `request` is being served. If it is refused, its `refusal` is `err`, and it still has the
+ * name of its output. */
 void decode_job(struct job_request *job, enum job_method method, struct request *request, struct error *err);
 
 /* The params of a `plan` that has only the number of its inputs, for graph_check. */

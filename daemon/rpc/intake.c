@@ -1,6 +1,7 @@
 #include "daemon/rpc/intake.h"
 
 #include "daemon/rpc/methods.h"
+#include "daemon/rpc/refused_names.h"
 #include "daemon/rpc/reply.h"
 
 #include <errno.h>
@@ -14,7 +15,6 @@ enum progress { PROGRESS_MADE, PROGRESS_IDLE, PROGRESS_BLOCKED };
 static enum progress finish_input(struct connection *connection)
 {
     connection_end_input(connection);
-    connection_watch(connection, UV_READABLE, false);
     connection_request_flush(connection);
     return PROGRESS_IDLE;
 }
@@ -86,8 +86,10 @@ static enum progress receive(struct connection *connection)
     struct msghdr message = {
         .msg_iov = &into, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
     ssize_t got = recvmsg(connection->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    connection->readable = false; /* If there is more, the next poll says so. */
-    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+    /* A read also stops short after descriptors. */
+    connection->readable =
+        got > 0 && ((size_t)got == room || message.msg_controllen > 0 || connection->peer_shut);
+    if (got < 0 && errno == EAGAIN)
         return PROGRESS_IDLE;
     if (got <= 0) {
         struct pollfd state = {.fd = connection->fd};
@@ -129,11 +131,14 @@ static enum progress serve_message(struct connection *connection, const struct m
         if (connection->gate)
             return PROGRESS_BLOCKED;
     }
+    size_t size = inbox->frame.size;
     if (!inbox_lend(inbox, &request)) {
         (void)error_host_memory(&err);
         return refuse_input(connection, &head->id, &err);
     }
     connection_settle_charges(connection);
+    refused_names_expire(connection, connection->served_bytes);
+    connection->served_bytes += size;
     if (head->kind == MESSAGE_REQUEST)
         method_call(connection, method, &message, &request);
     inbox_consume(inbox, &request, &rpc->engine->housekeeping);
@@ -165,7 +170,6 @@ void intake_serve(struct connection *connection, uint64_t until_ns)
     while (progress == PROGRESS_MADE &&
            (++visits < 2 || (visits <= REQUESTS_PER_VISIT && clock_ns() < until_ns)));
 
-    connection->blocked = progress == PROGRESS_BLOCKED;
     if (connection->input_ended)
         return;
     if (progress == PROGRESS_MADE) {
@@ -174,7 +178,6 @@ void intake_serve(struct connection *connection, uint64_t until_ns)
         list_append(&connection_user(connection)->blocked_connections, &connection->serve_link);
         connection->message_since_ns = 0;
     } else {
-        connection_watch(connection, UV_READABLE, true);
         if (inbox_is_empty(&connection->inbox))
             inbox_clear(&connection->inbox, &connection->rpc->engine->housekeeping);
         else if (connection->message_since_ns == 0)

@@ -6,6 +6,8 @@
 #include "daemon/rpc/decode_job.h"
 #include "daemon/rpc/decode_source.h"
 #include "daemon/rpc/decode_step.h"
+#include "daemon/rpc/job_control.h"
+#include "daemon/rpc/refused_names.h"
 #include "daemon/rpc/reply.h"
 #include "daemon/rpc/status.h"
 #include "protocol/pack.h"
@@ -53,7 +55,12 @@ static int start_job(struct connection *connection, enum job_method method, stru
     struct job_request job;
     struct error refusal;
     decode_job(&job, method, request, &refusal);
-    return job_submit(&connection->session, &job, err);
+    if (!job.refusal && refused_names_check(connection, &job, &refusal))
+        job.refusal = &refusal;
+    bool is_refused = true;
+    int failed = job_submit(&connection->session, &job, &is_refused, err);
+    refused_names_note(connection, &job.out.buffer, is_refused);
+    return failed;
 }
 
 static int call_submit(struct connection *connection, struct request *request, struct error *err)
@@ -95,28 +102,13 @@ static int call_plan(struct connection *connection, struct request *request, str
     return 0;
 }
 
-/* Whose buffers a request means. `*owner` is NULL for a uid that holds nothing. */
-static int read_owner(struct connection *connection, const msgpack_object *uid, struct user **owner,
-                      struct error *err)
-{
-    struct user *caller = connection->session.user;
-    uint64_t wanted = caller->uid;
-    if (uid && (!unpack_uint(uid, &wanted) || wanted > UINT32_MAX))
-        return unpack_refuse(err, "uid", uid, "a user id");
-    if (wanted != caller->uid && !caller->privileged)
-        return error_set(err, ERR_DENIED,
-                         "only root or the daemon's user may name uid %" PRIu64 "; leave uid out", wanted);
-    *owner = users_find(caller->users, (uid_t)wanted);
-    return 0;
-}
-
 static int call_free(struct connection *connection, struct request *request, struct error *err)
 {
     const msgpack_object *fields[2];
     struct registry_entry key;
     struct user *owner;
     if (read_params(request, (const char *const[]){"buffer", "uid", NULL}, fields, err) ||
-        decode_buffer_key(fields[0], &key, err) || read_owner(connection, fields[1], &owner, err) ||
+        decode_buffer_key(fields[0], &key, err) || read_user(connection, fields[1], &owner, err) ||
         buffer_free(&connection->session, owner, &key, err))
         return err->code;
     reply_empty(connection, request->id);
@@ -128,7 +120,7 @@ static int call_buffers(struct connection *connection, struct request *request, 
     const msgpack_object *uid;
     struct user *owner;
     if (read_params(request, (const char *const[]){"uid", NULL}, &uid, err) ||
-        read_owner(connection, uid, &owner, err))
+        read_user(connection, uid, &owner, err))
         return err->code;
     reply_buffers(connection, request->id, owner);
     return 0;
@@ -145,30 +137,6 @@ static int call_detach(struct connection *connection, struct request *request, s
         return err->code;
     region_detach(region);
     reply_empty(connection, request->id);
-    return 0;
-}
-
-static int call_cancel(struct connection *connection, struct request *request, struct error *err)
-{
-    const msgpack_object *field;
-    uint64_t id;
-    if (read_params(request, (const char *const[]){"request", NULL}, &field, err))
-        return err->code;
-    if (!unpack_uint(field, &id))
-        return unpack_refuse(err, "request", field, "the id of a request on this connection");
-
-    bool cancelled = false;
-    list_for_each(struct job, job, &connection->session.jobs, session_link) {
-        if (job->request_id == id && job->state != JOB_RUNNING) {
-            job_stop(job, &(struct error){ERR_CANCELLED, "the job was cancelled before it started"});
-            cancelled = true;
-            break;
-        }
-    }
-    msgpack_packer *packer = reply_begin(connection, request->id);
-    msgpack_pack_map(packer, 1);
-    pack_key_bool(packer, "cancelled", cancelled);
-    connection_replied(connection);
     return 0;
 }
 
@@ -192,12 +160,20 @@ static int call_status(struct connection *connection, struct request *request, s
 
 static int call_stop(struct connection *connection, struct request *request, struct error *err)
 {
-    if (read_no_params(request, err))
+    const msgpack_object *field;
+    bool drain = false;
+    if (read_params(request, (const char *const[]){"drain", NULL}, &field, err))
         return err->code;
+    if (field && !unpack_bool(field, &drain))
+        return unpack_refuse(err, "drain", field, "true or false");
     if (!connection->session.user->privileged)
         return error_set(err, ERR_DENIED, "uid %u may not stop the daemon; root or the daemon's user may",
                          connection->session.user->uid);
-    connection->rpc->stop_requested = true;
+    struct rpc *rpc = connection->rpc;
+    *(drain ? &rpc->draining : &rpc->stop_requested) = true;
+    if (drain && !rpc->engine->refusal.code)
+        error_format(&rpc->engine->refusal, ERR_SHUTTING_DOWN,
+                     "the daemon is finishing its jobs, and will then stop");
     reply_empty(connection, request->id);
     return 0;
 }
@@ -210,6 +186,7 @@ static const struct method methods[] = {
     {"cancel", call_cancel, NULL},      {"ops", call_ops, NULL},
     {"status", call_status, NULL},      {"jobs", call_jobs, may_query},
     {"stats", call_stats, may_query},   {"stop", call_stop, NULL},
+    {"active", call_active, NULL},
 };
 
 enum { METHOD_COUNT = sizeof methods / sizeof methods[0] };

@@ -169,6 +169,8 @@ void reply_job(struct job *job, const struct job_times *times)
 {
     struct connection *connection = connection_of(job->session);
     struct work *work = &job->work;
+    if (connection->has_all_replies && job->state == JOB_RUNNING)
+        return;
     if (work->error.code) {
         reply_error(connection, job->request_id, &work->error);
         return;

@@ -4,9 +4,19 @@
 #include "daemon/rpc/intake.h"
 #include "daemon/rpc/reply.h"
 
+#include <sys/epoll.h>
+#include <unistd.h>
+
 /* How long one user's requests may take in a turn of the loop. */
 #define SLICE_NS (30 * NS_PER_US)
 #define OVERRUN_NS (500 * NS_PER_US)
+
+enum { EVENTS_PER_TURN = 256 };
+
+static void wake_only(uv_poll_t *poll, int status, int events)
+{
+    (void)poll, (void)status, (void)events;
+}
 
 int rpc_start(struct rpc *rpc, struct engine *engine, struct error *err)
 {
@@ -15,6 +25,10 @@ int rpc_start(struct rpc *rpc, struct engine *engine, struct error *err)
     list_init(&rpc->closed);
     list_init(&rpc->unflushed);
     list_init(&rpc->receiving_large);
+    if ((rpc->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
+        uv_poll_init(engine->loop, &rpc->poll, rpc->epoll_fd) != 0 ||
+        uv_poll_start(&rpc->poll, UV_READABLE, wake_only) != 0)
+        return error_set(err, ERR_INTERNAL, "cannot create the set of sockets to watch");
     if (!msgpack_zone_init(&rpc->zone, MSGPACK_ZONE_CHUNK_SIZE))
         return error_host_memory(err);
     if (engine->device->pci_bus_id[0])
@@ -28,10 +42,16 @@ void rpc_stop(struct rpc *rpc)
     couriers_stop(&rpc->couriers);
     gpu_monitor_stop(rpc->monitor);
     msgpack_zone_destroy(&rpc->zone);
+    close(rpc->epoll_fd);
 }
 
 bool rpc_serve(struct rpc *rpc)
 {
+    struct epoll_event events[EVENTS_PER_TURN];
+    int count = epoll_wait(rpc->epoll_fd, events, EVENTS_PER_TURN, 0);
+    for (int i = 0; i < count; i++)
+        connection_note_events(events[i].data.ptr, events[i].events);
+
     bool served = false;
     list_for_each(struct user, user, &rpc->engine->users.all, link) {
         if (list_empty(&user->ready_connections))
@@ -86,6 +106,15 @@ void rpc_refuse_jobs(struct rpc *rpc)
 {
     list_for_each(struct connection, connection, &rpc->connections, link)
         jobs_stop_unstarted(&connection->session, &rpc->engine->refusal);
+}
+
+void rpc_give_up_on_jobs(struct rpc *rpc)
+{
+    list_for_each(struct job, job, &rpc->engine->jobs, engine_link) {
+        struct connection *connection = connection_of(job->session);
+        reply_error(connection, job->request_id, &rpc->engine->refusal);
+        connection->has_all_replies = true;
+    }
 }
 
 bool rpc_owes_replies(const struct rpc *rpc)

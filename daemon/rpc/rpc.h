@@ -6,6 +6,10 @@
 
 struct rpc {
     struct engine *engine;
+    /* Edge-triggered, so that a connection that is waiting to be served is not reported again and again, as
+     * libuv would. The loop watches it as one descriptor. */
+    int epoll_fd;
+    uv_poll_t poll;
     struct list connections;
     struct list closed;          /* but still referred to */
     struct list unflushed;       /* with replies to send */
@@ -17,6 +21,7 @@ struct rpc {
     uint64_t started_ns;
     uint64_t used_ns; /* when it last had a client */
     bool stop_requested;
+    bool draining; /* it is to stop once no job is left */
 };
 
 int rpc_start(struct rpc *rpc, struct engine *engine, struct error *err);
@@ -40,5 +45,7 @@ void rpc_tick(struct rpc *rpc);
 
 /* Fails every job that has not started, with the engine's refusal. */
 void rpc_refuse_jobs(struct rpc *rpc);
+/* Answers those that are still running with the same, for when the device will never give them back. */
+void rpc_give_up_on_jobs(struct rpc *rpc);
 bool rpc_owes_replies(const struct rpc *rpc);
 void rpc_close_all(struct rpc *rpc);

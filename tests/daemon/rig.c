@@ -24,24 +24,10 @@ static void hold(const char *fifo)
     close(fd);
 }
 
-static void execute_with_fault(struct work *work, struct stream *stream)
+/* Returns whether the job is to lose the device. */
+static bool obey_label(struct work *work, struct stream *stream)
 {
-#ifdef GPUJOB_HAVE_CUDA
-    if (stream->device->target.backend == BACKEND_CUDA) {
-        cuda_enter(stream->device);
-        copy_kernel_launch((void *)16, (void *)32, 16, cuda_stream_of(stream)->handle);
-        __real_work_execute(work, stream);
-        return;
-    }
-#endif
-    (void)stream;
-    work->started_ns = clock_ns();
-    error_format(&work->error, ERR_DEVICE_LOST, "a test asked for it");
-}
-
-void __wrap_work_execute(struct work *work, struct stream *stream)
-{
-    const char *label = container_of(work, struct job, work)->label;
+    const char *label = work->paused ? NULL : container_of(work, struct job, work)->label;
     if (label && strncmp(label, "hold ", strlen("hold ")) == 0)
         hold(label + strlen("hold "));
     if (label && strncmp(label, "stuck ", strlen("stuck ")) == 0) {
@@ -49,8 +35,38 @@ void __wrap_work_execute(struct work *work, struct stream *stream)
         hold(label + strlen("stuck "));
         stream->overdue_ns = 0;
     }
-    if (label && strcmp(label, "fault") == 0)
-        execute_with_fault(work, stream);
-    else
-        __real_work_execute(work, stream);
+    bool faults = label && strcmp(label, "fault") == 0;
+#ifdef GPUJOB_HAVE_CUDA
+    if (faults && stream->device->target.backend == BACKEND_CUDA) {
+        cuda_enter(stream->device);
+        copy_kernel_launch((void *)16, (void *)32, 16, cuda_stream_of(stream)->handle);
+        return false;
+    }
+#endif
+    return faults;
 }
+
+void __wrap_work_execute(struct work *work, struct stream *stream)
+{
+    if (!obey_label(work, stream)) {
+        __real_work_execute(work, stream);
+        return;
+    }
+    work->started_ns = work->left_ns = clock_ns();
+    error_format(&work->error, ERR_DEVICE_LOST, "a test asked for it");
+}
+
+#ifdef GPUJOB_HAVE_CUDA
+size_t __real_cuda_run_round(struct stream *stream, struct work *const *works, size_t count);
+size_t __wrap_cuda_run_round(struct stream *stream, struct work *const *works, size_t count);
+
+/* A job with a label has a round to itself, so that the label is obeyed once and the others go on. */
+size_t __wrap_cuda_run_round(struct stream *stream, struct work *const *works, size_t count)
+{
+    size_t plain = 0;
+    while (plain < count && !container_of(works[plain], struct job, work)->label)
+        plain++;
+    obey_label(works[0], stream);
+    return __real_cuda_run_round(stream, works, MAX(plain, 1));
+}
+#endif

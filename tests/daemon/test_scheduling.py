@@ -82,7 +82,7 @@ def test_cancel_stops_a_job_that_has_not_started(daemon, client):
     assert client.call("cancel", {"request": doomed}) == {"cancelled": True}
     with fails("cancelled"):
         client.wait(doomed)
-    for request in doomed, blocker.request, 999:
+    for request in doomed, 999:
         assert client.call("cancel", {"request": request}) == {"cancelled": False}
     blocker.finish()
     client.wait(spared)
