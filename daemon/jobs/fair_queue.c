@@ -2,8 +2,8 @@
 
 #include "daemon/jobs/engine.h"
 
-/* What a reply or a step's launch costs, whatever its size, in the units of step.cost. */
-#define FIXED_COST (4.0 * MIB)
+/* What a reply or a step's launch costs, whatever its size, in slices. */
+#define FIXED_COST (1.0 / 1024)
 
 enum {
     CREDIT_JOBS = 8,    /* one who has been away comes back at most this many jobs behind the others */
@@ -20,9 +20,10 @@ enum {
 /* A long job's is put right when it leaves its stream. */
 static double charge_of(const struct job *job)
 {
+    double slice = (double)job->engine->device->slice_cost;
     if (job->work.is_long)
-        return (double)job->engine->device->slice_cost;
-    return (double)job->work.cost + (double)(1 + job->work.graph->step_count) * FIXED_COST;
+        return slice;
+    return (double)job->work.cost + (double)(1 + job->work.graph->step_count) * FIXED_COST * slice;
 }
 
 static struct user_queue *user_queue(const struct job *job)

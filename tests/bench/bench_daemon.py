@@ -1,4 +1,4 @@
-"""What the daemon itself costs: idle connections, starting, and restarting after a lost device."""
+"""What the daemon itself costs: idle and busy connections, starting, and restarting after a lost device."""
 
 import contextlib
 import resource
@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 
 from measure import Table, verdict
+from sharing import rates
+from support.daemon import Daemon
 from support.rig import SMALL, resident_bytes, rigged
 from support.wire import WireError
 
@@ -19,7 +21,6 @@ def cpu_seconds(daemon):
 
 
 def idle_rows(daemon, table):
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     before = resident_bytes(daemon)
     with contextlib.ExitStack() as stack:
         for _ in range(CONNECTIONS):
@@ -30,9 +31,24 @@ def idle_rows(daemon, table):
         time.sleep(IDLE_SECONDS)
         busy = 100 * (cpu_seconds(daemon) - start) / IDLE_SECONDS
         reserved = client.call("status")["memory"]["reserved"]
+    start = time.perf_counter()
+    daemon.status()
+    closing = time.perf_counter() - start
     table.row("2,000 idle connections: KiB of RAM each", each, verdict(16, each <= 16))
     table.row("the same: % of a core", busy, verdict(0.5, busy < 0.5))
     table.row("the same: bytes of device memory", reserved, verdict(0, reserved == 0))
+    table.row("`status` just after they close, s", closing, verdict(0.2, closing <= 0.2))
+
+
+def crowd_row(table, backend):
+    with Daemon(backend=backend) as daemon:
+        few, many = (
+            sum(rate.per_second for rate in rates([["load", f"returned:{count // 4}", 1, 1]] * 4, daemon.env))
+            for count in (500, 4000)
+        )
+    share = 100 * many / few
+    name = f"4,000 busy connections on {backend}, % of the {few:,.0f} jobs/s of 500"
+    table.row(name, share, verdict(80, share >= 80))
 
 
 def restart_seconds():
@@ -58,10 +74,13 @@ def restart_rows(table):
     table.row(name, served, verdict(2, served <= 2))
 
 
-def main(_):
+def main(shared):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     table = Table("The daemon itself", "Work", "Ours", "Must")
     start = time.perf_counter()
     with rigged() as daemon:
         table.row("from its start to its first answer, s", time.perf_counter() - start, None)
         idle_rows(daemon, table)
+    for backend in dict.fromkeys([shared.status()["backend"], "cpu"]):
+        crowd_row(table, backend)
     restart_rows(table)

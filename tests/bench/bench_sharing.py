@@ -13,7 +13,7 @@ import time
 import numpy as np
 
 from measure import Table, verdict
-from sharing import first_results_ms, measure, neighbours, pipelined, rates, started
+from sharing import big_jobs, first_results_ms, measure, neighbours, pipelined, rates, started
 from support.wire import sealed_memfd
 
 GIB = 1 << 30
@@ -51,21 +51,6 @@ def measure_peers():
     else:
         print("skipped: MPS is not installed")
     return peers
-
-
-def big_jobs(shape, dtype, *steps):
-    """Prepares a neighbour that runs these steps on a buffer of noise, one job after another."""
-
-    def prepare(client):
-        with open(os.memfd_create("zeros"), "wb") as zeros:
-            zeros.truncate(np.prod(shape))
-            region = client.call("attach", fds=[zeros.fileno()])["region"]
-        fill = {"op": "map", "expr": "((i * 2654435761 >> 7) * i >> 11) & 255", "dtype": dtype}
-        made = client.submit([fill], {"dtype": "u8", "shape": shape, "region": region}, out={"to": "buffer"})
-        job = {"in": [{"buffer": made["buffer"]}], "steps": steps, "out": {"to": "buffer"}}
-        return pipelined(client, job, 1)
-
-    return prepare
 
 
 def attaching(client):

@@ -1,7 +1,14 @@
 /* A client process that sends small jobs.
- *   load resident|host DEPTH SECONDS [UID]   says "ready", waits for a line, and prints jobs/s, p50 and p99
- * in µs load once                                connects, and exits with its first result load spawn COUNT
- * PROGRAM ARGUMENT        prints the milliseconds until COUNT such commands have printed a line */
+ *
+ *   load KIND[:CONNECTIONS] DEPTH SECONDS [UID]
+ *       says "ready", waits for a line, and prints jobs/s, and p50 and p99 in µs. KIND is one of `kinds`
+ *       below, or "mixed" for the last four by turns.
+ *   load overhead
+ *       prints the median µs by which the round trip of a 1 GiB job passes its run_us
+ *   load once
+ *       connects, and exits with its first result
+ *   load spawn COUNT PROGRAM ARGUMENT
+ *       prints the milliseconds until COUNT such commands have printed a line */
 #include "client/gpujob.h"
 #include "protocol/clock.h"
 
@@ -12,10 +19,35 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ELEMENTS = 65536, WARM_UP_JOBS = 200, MAX_SAMPLES = 1 << 22, MAX_DEPTH = 1024 };
+enum { ELEMENTS = 65536, WARM_UP_JOBS = 200, MAX_SAMPLES = 1 << 22, MAX_DEPTH = 1024, MIXED_KINDS = 4 };
+
+static const struct kind {
+    const char *name;
+    struct gpujob_type type;
+    const char *expr, *op;
+    bool is_resident, is_kept;
+} kinds[] = {
+    {"host", {GPUJOB_F32, 1, {ELEMENTS}}, .op = "reduce"},
+    {"resident", {GPUJOB_F32, 1, {ELEMENTS}}, .op = "reduce", .is_resident = true},
+    {"scan", {GPUJOB_F32, 1, {ELEMENTS}}, .op = "scan", .is_resident = true, .is_kept = true},
+    {"ansv", {GPUJOB_F32, 1, {ELEMENTS}}, .op = "ansv", .is_resident = true, .is_kept = true},
+    {"greyscale", {GPUJOB_U8, 3, {224, 224, 3}}, .op = "greyscale", .is_resident = true, .is_kept = true},
+    {"squares", {GPUJOB_F32, 1, {ELEMENTS}}, .expr = "x*x", .op = "reduce", .is_resident = true},
+    {"map", {GPUJOB_F32, 1, {ELEMENTS}}, .expr = "x*x", .is_resident = true, .is_kept = true},
+    {"blur", {GPUJOB_U8, 3, {224, 224, 3}}, .op = "blur", .is_resident = true, .is_kept = true},
+    {"returned", {GPUJOB_F32, 1, {1024}}, .expr = "x*x"},
+};
+enum { KIND_COUNT = sizeof kinds / sizeof kinds[0] };
+
+struct client {
+    struct gpujob *gpu;
+    struct gpujob_job *jobs[MIXED_KINDS];
+    size_t job_count, sent;
+    uint64_t sent_ns[2 * MAX_DEPTH];
+};
 
 static struct gpujob_error err;
-static float ones[ELEMENTS];
+static float ones[ELEMENTS], samples_us[MAX_SAMPLES];
 
 static void check(int failed)
 {
@@ -25,14 +57,11 @@ static void check(int failed)
     }
 }
 
-/* The sum of 256 KiB of floats. */
-static struct gpujob_job *small_job(struct gpujob *gpu, bool resident)
+static struct gpujob_job *make_job(struct gpujob *gpu, const struct kind *kind, const void *data)
 {
-    for (int i = 0; i < ELEMENTS; i++)
-        ones[i] = 1;
     struct gpujob_job *job = gpujob_job_new();
-    gpujob_job_input(job, &(struct gpujob_type){GPUJOB_F32, 1, {ELEMENTS}}, ones);
-    if (resident) {
+    gpujob_job_input(job, &kind->type, data);
+    if (kind->is_resident) {
         struct gpujob_reply *uploaded;
         gpujob_job_output_buffer(job, NULL);
         check(gpujob_run(gpu, job, &uploaded, &err));
@@ -40,28 +69,50 @@ static struct gpujob_job *small_job(struct gpujob *gpu, bool resident)
         gpujob_job_input_buffer(job, uploaded->buffer);
         gpujob_reply_free(uploaded);
     }
-    gpujob_job_step(job, "reduce");
+    if (kind->expr)
+        gpujob_params_string(gpujob_job_step(job, "map"), "expr", kind->expr);
+    if (kind->op)
+        gpujob_job_step(job, kind->op);
+    if (kind->is_kept) { /* under a name, so that each result frees the last */
+        char name[64];
+        snprintf(name, sizeof name, "load-%s-%d", kind->name, getpid());
+        gpujob_job_output_buffer(job, name);
+    }
     return job;
 }
 
-/* Returns its request. */
-static uint32_t collect(struct gpujob *gpu)
+static void connect_client(struct client *client, const char *name)
+{
+    check(gpujob_connect(&client->gpu, NULL, GPUJOB_NO_START, &err));
+    for (size_t i = 0; i < KIND_COUNT; i++)
+        if (strcmp(name, kinds[i].name) == 0 || (strcmp(name, "mixed") == 0 && i >= KIND_COUNT - MIXED_KINDS))
+            client->jobs[client->job_count++] = make_job(client->gpu, &kinds[i], ones);
+    if (client->job_count == 0)
+        exit(2);
+    client->sent = (size_t)getpid(); /* so that mixed clients are out of step */
+}
+
+static void fill(struct client *client, size_t depth, uint64_t now_ns)
+{
+    for (uint32_t request; gpujob_pending(client->gpu) < depth;
+         client->sent_ns[request % (2 * MAX_DEPTH)] = now_ns)
+        check(gpujob_submit(client->gpu, client->jobs[client->sent++ % client->job_count],
+                            depth > 1 ? GPUJOB_MORE : 0, &request, &err));
+}
+
+/* Returns when it was sent. */
+static uint64_t collect(struct client *client)
 {
     struct gpujob_reply *reply;
-    check(gpujob_wait(gpu, GPUJOB_ANY, -1, &reply, &err));
-    if (gpujob_value_float(reply->value) != ELEMENTS) {
-        fprintf(stderr, "load: the sum is wrong\n");
+    check(gpujob_wait(client->gpu, GPUJOB_ANY, -1, &reply, &err));
+    if (reply->value ? gpujob_value_float(reply->value) != ELEMENTS
+                     : reply->data && memcmp(reply->data, ones, reply->size) != 0) {
+        fprintf(stderr, "load: a result is wrong\n");
         exit(1);
     }
     uint32_t request = reply->request;
     gpujob_reply_free(reply);
-    return request;
-}
-
-static void round_trip(struct gpujob *gpu, const struct gpujob_job *job)
-{
-    check(gpujob_submit(gpu, job, 0, &(uint32_t){0}, &err));
-    collect(gpu);
+    return client->sent_ns[request % (2 * MAX_DEPTH)];
 }
 
 static int ascending(const void *a, const void *b)
@@ -69,22 +120,44 @@ static int ascending(const void *a, const void *b)
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
-static void measure(struct gpujob *gpu, const struct gpujob_job *job, size_t depth, double seconds)
+static void measure(struct client *clients, size_t count, size_t depth, double seconds)
 {
-    static float samples_us[MAX_SAMPLES];
-    static uint64_t sent_ns[2 * MAX_DEPTH];
     size_t done = 0;
     uint64_t start = clock_ns(), now = start;
+    for (size_t i = 0; i < count; i++)
+        fill(&clients[i], depth, now);
     for (; now - start < (uint64_t)(seconds * 1e9) && done < MAX_SAMPLES; done++) {
-        for (uint32_t request; gpujob_pending(gpu) < depth; sent_ns[request % (2 * MAX_DEPTH)] = now)
-            check(gpujob_submit(gpu, job, depth > 1 ? GPUJOB_MORE : 0, &request, &err));
-        uint32_t request = collect(gpu);
+        uint64_t sent_ns = collect(&clients[done % count]);
         now = clock_ns();
-        samples_us[done] = (float)(now - sent_ns[request % (2 * MAX_DEPTH)]) / 1000;
+        samples_us[done] = (float)(now - sent_ns) / 1000;
+        fill(&clients[done % count], depth, now);
     }
     qsort(samples_us, done, sizeof samples_us[0], ascending);
     printf("%.0f %.1f %.1f\n", done * 1e9 / (double)(now - start), samples_us[done / 2],
            samples_us[done * 99 / 100]);
+}
+
+static int measure_overhead(void)
+{
+    enum { RUNS = 200, GIB = 1 << 30 };
+    struct gpujob *gpu;
+    void *zeros = calloc(1, GIB);
+    check(gpujob_connect(&gpu, NULL, GPUJOB_NO_START, &err));
+    struct kind kind = {"big", {GPUJOB_F32, 1, {GIB / 4}}, "x*x", .is_resident = true, .is_kept = true};
+    struct gpujob_job *job = make_job(gpu, &kind, zeros);
+    for (size_t i = 0; i < RUNS; i++) {
+        struct gpujob_reply *reply;
+        uint64_t start = clock_ns();
+        check(gpujob_run(gpu, job, &reply, &err));
+        samples_us[i] = (float)((double)(clock_ns() - start) / 1000 - reply->times.run_us);
+        gpujob_reply_free(reply);
+    }
+    qsort(samples_us, RUNS, sizeof samples_us[0], ascending);
+    printf("%.1f\n", samples_us[RUNS / 2]);
+    gpujob_job_free(job);
+    gpujob_close(gpu);
+    free(zeros);
+    return 0;
 }
 
 static int spawn_all(int count, char **command)
@@ -114,21 +187,34 @@ int main(int argc, char **argv)
     bool once = argc == 2 && strcmp(argv[1], "once") == 0;
     if (argc == 5 && strcmp(argv[1], "spawn") == 0)
         return spawn_all(atoi(argv[2]), argv + 3);
+    if (argc == 2 && strcmp(argv[1], "overhead") == 0)
+        return measure_overhead();
     if (!once && (argc < 4 || atoi(argv[2]) < 1 || atoi(argv[2]) > MAX_DEPTH))
         return 2;
     if (argc > 4 && setuid((uid_t)atoi(argv[4])) != 0)
         return 1;
 
-    struct gpujob *gpu;
-    check(gpujob_connect(&gpu, NULL, GPUJOB_NO_START, &err));
-    struct gpujob_job *job = small_job(gpu, strcmp(argv[1], "resident") == 0);
-    for (int i = 0; i < (once ? 1 : WARM_UP_JOBS); i++)
-        round_trip(gpu, job);
+    for (int i = 0; i < ELEMENTS; i++)
+        ones[i] = 1;
+    const char *kind = once ? "host" : strsep(&argv[1], ":");
+    size_t count = !once && argv[1] ? (size_t)atoi(argv[1]) : 1;
+    struct client *clients = calloc(count, sizeof *clients);
+    for (struct client *client = clients; client < clients + count; client++) {
+        connect_client(client, kind);
+        for (size_t i = 0; i <= (once ? 0 : WARM_UP_JOBS / count); i++) {
+            fill(client, 1, 0);
+            collect(client);
+        }
+    }
     puts("ready");
     fflush(stdout);
     if (!once && getchar() != EOF)
-        measure(gpu, job, (size_t)atoi(argv[2]), atof(argv[3]));
-    gpujob_job_free(job);
-    gpujob_close(gpu);
+        measure(clients, count, (size_t)atoi(argv[2]), atof(argv[3]));
+    for (struct client *client = clients; client < clients + count; client++) {
+        for (size_t i = 0; i < client->job_count; i++)
+            gpujob_job_free(client->jobs[i]);
+        gpujob_close(client->gpu);
+    }
+    free(clients);
     return 0;
 }

@@ -1,6 +1,7 @@
 """Client processes for the benchmarks of sharing: small jobs to time, and busy neighbours."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import subprocess
@@ -93,3 +94,18 @@ def pipelined(client, params, depth):
         pending.append(client.send("submit", params))
 
     return work
+
+
+def noise_job(client, shape, dtype, steps):
+    """Params of a job that runs these steps on a new buffer of noise, and keeps the result."""
+    with open(os.memfd_create("zeros"), "wb") as zeros:
+        zeros.truncate(math.prod(shape))
+        region = client.call("attach", fds=[zeros.fileno()])["region"]
+    fill = {"op": "map", "expr": "((i * 2654435761 >> 7) * i >> 11) & 255", "dtype": dtype}
+    made = client.submit([fill], {"dtype": "u8", "shape": shape, "region": region}, out={"to": "buffer"})
+    return {"in": [{"buffer": made["buffer"]}], "steps": steps, "out": {"to": "buffer"}}
+
+
+def big_jobs(shape, dtype, *steps):
+    """Prepares a neighbour that runs a noise_job again and again."""
+    return lambda client: pipelined(client, noise_job(client, shape, dtype, steps), 1)

@@ -156,3 +156,22 @@ def test_another_user_cannot_touch_or_see_them(daemon, client):
         client.call("free", {"buffer": "mine", "uid": NOBODY})
         assert other.call("buffers") == []
     assert download(client, "mine").size == 4
+
+
+def test_a_job_sent_behind_a_refused_replacement_does_not_read_the_old_buffer(client):
+    client.upload(np.ones(4, np.uint8), name="kept")
+    replace = {
+        "in": [{"buffer": "kept"}],
+        "steps": [{"op": "nonsense"}],
+        "out": {"to": "buffer", "name": "kept"},
+    }
+    client.socket.sendall(
+        client.pack("submit", replace) + client.pack("submit", {"in": [{"buffer": "kept"}]})
+    )
+    with fails("bad_op"):
+        client.wait(client.last_id - 1)
+    with fails("not_found", "kept"):
+        client.wait(client.last_id)
+    # Sent after the refusal was seen, this one means the old buffer.
+    assert client.submit([], {"buffer": "kept"})["data"] == bytes([1] * 4)
+    client.call("free", {"buffer": "kept"})

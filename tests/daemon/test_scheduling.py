@@ -248,3 +248,23 @@ def test_many_users_jobs_pass_through_little_memory():
         for client in clients:
             with client:
                 assert len(answered_order(client, 20)) == 20
+
+
+def test_a_job_waits_for_a_freed_buffer_that_a_queued_job_holds():
+    with rigged(memory_limit="20M", streams=1) as daemon, daemon.connect() as client:
+        job, buffer = big_job(client, 12 * MIB), {"buffer": take(client, 12)["buffer"]}
+        blocker = Hold(daemon, client, big_job(client))
+        reader = client.send("submit", {"in": [buffer], "steps": [{"op": "find"}], "priority": "low"})
+        client.call("free", buffer)
+        waiter = client.send("submit", {**job, "priority": "high"})
+        wait_for_jobs(client, queued=2)
+        blocker.finish()
+        assert answered_order(client, 2) == [reader, waiter]
+
+
+def test_a_small_job_is_charged_only_for_what_it_keeps():
+    with Daemon(memory_limit="20M") as daemon, daemon.connect() as client:
+        take(client, 20)
+        assert client.submit([{"op": "scan"}, {"op": "reduce"}], SMALL)["value"] == 680
+        with fails("no_memory"):
+            client.submit([], SMALL, out={"to": "buffer"})
