@@ -25,15 +25,20 @@ static int read_number(const char *key, const msgpack_object *value, int64_t *ou
 
 static int read_params(struct history_query *query, const msgpack_object *params, struct error *err)
 {
-    enum { LIMIT, BEFORE, OP, FAILED, UID, SINCE_US, KEY_COUNT };
-    static const char *const keys[] = {"limit", "before", "op", "failed", "uid", "since_us", NULL};
+    enum { LIMIT, BEFORE, OP, FAILED, UID, SINCE_US, ID, DURING, KEY_COUNT };
+    static const char *const keys[] = {"limit",    "before", "op",     "failed", "uid",
+                                       "since_us", "id",     "during", NULL};
     const msgpack_object *values[KEY_COUNT];
     if (unpack_fields(params, query->kind == HISTORY_JOBS ? "jobs" : "stats", keys, values, err) ||
         read_number(keys[LIMIT], values[LIMIT], &query->limit, err) ||
         read_number(keys[BEFORE], values[BEFORE], &query->before, err) ||
         read_number(keys[UID], values[UID], &query->uid, err) ||
-        read_number(keys[SINCE_US], values[SINCE_US], &query->since_us, err))
+        read_number(keys[SINCE_US], values[SINCE_US], &query->since_us, err) ||
+        read_number(keys[ID], values[ID], &query->lowest, err) ||
+        read_number(keys[DURING], values[DURING], &query->during, err))
         return err->code;
+    if (values[ID] && query->lowest < query->before)
+        query->before = query->lowest + 1;
 
     query->by_outcome = values[FAILED] != NULL;
     if (query->by_outcome && !unpack_bool(values[FAILED], &query->failed))
@@ -58,8 +63,10 @@ struct history_query *history_parse(enum history_kind kind, const msgpack_object
         .kind = kind,
         .limit = kind == HISTORY_JOBS ? DEFAULT_ROWS : INT64_MAX,
         .before = INT64_MAX,
-        .uid = privileged ? -1 : (int64_t)caller,
+        .during = -1,
+        .visible_uid = privileged ? -1 : (int64_t)caller,
     };
+    query.uid = query.visible_uid;
     if (read_params(&query, params, err))
         return NULL;
     if (!privileged && query.uid != caller) {
@@ -101,8 +108,8 @@ static int check_scan(struct joblog *log, const struct scan *scan, struct error 
         joblog_suspect(log);
     if (scan->code)
         return error_set(err, ERR_IO, "cannot read the job log: %s", sqlite3_errstr(scan->code));
-    if (scan->version != SCHEMA_VERSION)
-        return error_set(err, ERR_IO, "the job log is not of version %d; `gpuctl status` says more",
+    if (!scan_knows_version(scan))
+        return error_set(err, ERR_IO, "the job log is not of version %d or older; `gpuctl status` says more",
                          SCHEMA_VERSION);
     return scan->out_of_memory ? error_host_memory(err) : 0;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* A statement of many rows keeps its cursor at the table's end, where one a row would seek it each time. */
-enum { ROWS_PER_STATEMENT = 32, COLUMN_COUNT = 21, CACHE_SIZE = 64 };
+enum { ROWS_PER_STATEMENT = 32, COLUMN_COUNT = 25, CACHE_SIZE = 64 };
 
 /* Clients repeat their steps, and turning those into JSON costs as much as the rest of a row. */
 struct cached_steps {
@@ -177,8 +177,9 @@ static void bind_copy(struct binder *binder, char *room, struct text text)
 
 #define COLUMNS                                                                                              \
     "id, submitted_us, uid, pid, client, label, ops, params, dtype, shape, bytes_in, bytes_out, backend, "   \
-    "stream, status, error, queue_us, upload_us, run_us, download_us, total_us"
-#define PLACES "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
+    "stream, status, error, queue_us, upload_us, run_us, download_us, total_us, "                            \
+    "wait_turn_us, wait_memory_us, wait_buffer_us, wait_compile_us"
+#define PLACES "(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
 
 /* `follows`: the row's id is one above the highest in the table. */
 static void bind_row(struct binder *binder, struct inserter *inserter, struct slot *slot,
@@ -210,6 +211,11 @@ static void bind_row(struct binder *binder, struct inserter *inserter, struct sl
     bind_integer(binder, row->times.run_ns / NS_PER_US);
     bind_integer(binder, row->times.download_ns / NS_PER_US);
     bind_integer(binder, row->times.total_ns / NS_PER_US);
+
+    uint64_t waits_ns[WAIT_CAUSE_COUNT];
+    row_get_waits(row, texts[ROW_WAITS], waits_ns);
+    for (int cause = 0; cause < WAIT_CAUSE_COUNT; cause++)
+        bind_integer(binder, waits_ns[cause] / NS_PER_US);
 }
 
 static int prepare_insert(sqlite3 *db, struct insert *insert, size_t rows)

@@ -2,8 +2,10 @@
 
 #include <assert.h>
 
+enum { WAITS_BYTES = WAIT_CAUSE_COUNT * sizeof(uint64_t) };
+
 static_assert(sizeof(struct row) + ARRAY_MAX_RANK * sizeof(uint64_t) + 2 * MAX_LABEL_BYTES + MAX_OPS_BYTES +
-                      ERROR_MESSAGE_SIZE + MAX_PARAMS_BYTES + 8 <=
+                      ERROR_MESSAGE_SIZE + MAX_PARAMS_BYTES + WAITS_BYTES + 8 <=
                   MAX_ROW_BYTES,
               "the largest row must fit");
 
@@ -32,6 +34,13 @@ static size_t join_ops(char *out, const struct job_record *record)
         size += copy_string(out + size, record->ops[i], MAX_OP_NAME_BYTES);
     }
     return size;
+}
+
+static bool only_queued_for_turn(const struct job_record *record)
+{
+    const uint64_t *waits = record->waits_ns;
+    return !(waits[WAIT_MEMORY] | waits[WAIT_BUFFER] | waits[WAIT_COMPILE]) &&
+           waits[WAIT_TURN] <= record->times.queue_ns;
 }
 
 void row_fill(struct row *row, const struct job_record *record)
@@ -64,6 +73,10 @@ void row_fill(struct row *row, const struct job_record *record)
         row->text_sizes[ROW_STEPS] = (uint16_t)record->steps.size;
         end = mempcpy(end, record->steps.data, record->steps.size);
     }
+    if (!only_queued_for_turn(record)) {
+        row->text_sizes[ROW_WAITS] = WAITS_BYTES;
+        end = mempcpy(end, record->waits_ns, WAITS_BYTES);
+    }
     row->size = (uint16_t)((end - (char *)row + 7) & ~7);
 }
 
@@ -74,4 +87,10 @@ void row_get_texts(const struct row *row, struct text texts[ROW_TEXT_COUNT])
         texts[i] = (struct text){next, row->text_sizes[i]};
         next += row->text_sizes[i];
     }
+}
+
+void row_get_waits(const struct row *row, struct text kept, uint64_t waits_ns[WAIT_CAUSE_COUNT])
+{
+    const uint64_t usual[WAIT_CAUSE_COUNT] = {[WAIT_TURN] = row->times.queue_ns};
+    memcpy(waits_ns, kept.size > 0 ? (const void *)kept.data : usual, WAITS_BYTES);
 }

@@ -8,7 +8,8 @@ enum { MAX_PARAMS_BYTES = 8192 };
 
 enum { MAX_OP_NAME_BYTES = 31, MAX_OPS_BYTES = MAX_STEPS * (MAX_OP_NAME_BYTES + 1) };
 
-enum row_text { ROW_CLIENT, ROW_LABEL, ROW_OPS, ROW_ERROR, ROW_STEPS, ROW_TEXT_COUNT };
+/* ROW_WAITS is empty for a job that waited only in the queue, and only for its turn. */
+enum row_text { ROW_CLIENT, ROW_LABEL, ROW_OPS, ROW_ERROR, ROW_STEPS, ROW_WAITS, ROW_TEXT_COUNT };
 
 struct row {
     uint64_t id, submitted_us, bytes_in, bytes_out;
@@ -31,3 +32,6 @@ enum { MAX_ROW_BYTES = 1536 + MAX_OPS_BYTES + MAX_PARAMS_BYTES };
 void row_fill(struct row *row, const struct job_record *record);
 
 void row_get_texts(const struct row *row, struct text texts[ROW_TEXT_COUNT]);
+
+/* `kept` is the text ROW_WAITS. */
+void row_get_waits(const struct row *row, struct text kept, uint64_t waits_ns[WAIT_CAUSE_COUNT]);

@@ -1,5 +1,6 @@
 #include "daemon/metrics/scan.h"
 
+#include "daemon/base/basics.h"
 #include "protocol/pack.h"
 
 #include <inttypes.h>
@@ -77,21 +78,28 @@ static void summarise(sqlite3_context *context, int count, sqlite3_value **value
     sqlite3_result_int(context, !scan_wants_more(scan));
 }
 
-enum { BIND_LOW = 1, BIND_HIGH, BIND_UID, BIND_SINCE, BIND_OP };
+enum { BIND_LOW = 1, BIND_HIGH, BIND_UID, BIND_SINCE, BIND_OP, BIND_DURING, BIND_VISIBLE_UID };
 
 static int prepare_select(sqlite3 *db, const struct history_query *query, sqlite3_stmt **select)
 {
     static const char has_op[] =
         " AND (ops = ?5 OR instr(ops, ?5) AND instr('+' || ops || '+', '+' || ?5 || '+'))";
+    /* SQLite runs each subquery once. A job that is missing, or is another user's, gives NULL, and so no
+     * rows. */
+#define THAT_JOB " FROM jobs WHERE id = ?6 AND ?7 IN (-1, uid))"
+    static const char ran_during[] = " AND submitted_us + total_us > (SELECT submitted_us" THAT_JOB
+                                     " AND submitted_us + queue_us < (SELECT submitted_us + total_us" THAT_JOB
+                                     " AND stream NOT NULL AND id <> ?6";
     const char *outcome = query->failed ? " AND status <> 'ok'" : " AND status = 'ok'";
     const char *take = query->kind == HISTORY_JOBS ? "1" : SUMMARISE;
-    char sql[512];
+    char sql[1024];
     /* CASE fixes the order: only rows that pass the filters are taken. */
-    snprintf(
-        sql, sizeof sql,
-        "SELECT * FROM jobs WHERE id BETWEEN ?1 AND ?2 AND CASE WHEN 1%s%s%s%s THEN %s END ORDER BY id DESC",
-        query->uid >= 0 ? " AND uid = ?3" : "", query->since_us ? " AND submitted_us >= ?4" : "",
-        query->op[0] ? has_op : "", query->by_outcome ? outcome : "", take);
+    snprintf(sql, sizeof sql,
+             "SELECT * FROM jobs WHERE id BETWEEN ?1 AND ?2 AND CASE WHEN 1%s%s%s%s%s THEN %s END ORDER BY "
+             "id DESC",
+             query->uid >= 0 ? " AND uid = ?3" : "", query->since_us ? " AND submitted_us >= ?4" : "",
+             query->op[0] ? has_op : "", query->by_outcome ? outcome : "",
+             query->during >= 0 ? ran_during : "", take);
     int code = sqlite3_prepare_v2(db, sql, -1, select, NULL);
     if (code)
         return code;
@@ -101,6 +109,10 @@ static int prepare_select(sqlite3 *db, const struct history_query *query, sqlite
         sqlite3_bind_int64(*select, BIND_SINCE, query->since_us);
     if (query->op[0])
         sqlite3_bind_text(*select, BIND_OP, query->op, -1, SQLITE_STATIC);
+    if (query->during >= 0) {
+        sqlite3_bind_int64(*select, BIND_DURING, query->during);
+        sqlite3_bind_int64(*select, BIND_VISIBLE_UID, query->visible_uid);
+    }
     return SQLITE_OK;
 }
 
@@ -110,7 +122,7 @@ static int claim_span(sqlite3 *db, struct search *search, int64_t *high)
     *high = 0;
     pthread_mutex_lock(&search->lock);
     int code = sql_run(db, high, "SELECT max(id) FROM jobs WHERE id < %" PRId64, search->below);
-    if (code || *high < 0 || *high >= search->below)
+    if (code || *high < search->query->lowest || *high >= search->below)
         *high = 0;
     search->below = *high > 0 ? *high - SPAN_IDS + 1 : 0;
     pthread_mutex_unlock(&search->lock);
@@ -129,7 +141,7 @@ static int scan_spans(sqlite3 *db, struct scan *scan)
         code = claim_span(db, scan->search, &high);
         if (high == 0)
             break;
-        sqlite3_bind_int64(select, BIND_LOW, high - SPAN_IDS + 1);
+        sqlite3_bind_int64(select, BIND_LOW, MAX(high - SPAN_IDS + 1, scan->search->query->lowest));
         sqlite3_bind_int64(select, BIND_HIGH, high);
         while (scan_wants_more(scan) && sqlite3_step(select) == SQLITE_ROW)
             if (!scan->summary)
@@ -154,7 +166,7 @@ void scan_run(struct scan *scan)
         code = sql_run(db, NULL, "PRAGMA cache_size = 16");
     if (!code)
         code = schema_read_version(db, &scan->version);
-    if (!code && scan->version == SCHEMA_VERSION)
+    if (!code && scan_knows_version(scan))
         code = scan_spans(db, scan);
     sqlite3_close(db);
     scan->code = code;

@@ -9,8 +9,11 @@
 
 struct history_query {
     enum history_kind kind;
-    int64_t limit, before, since_us;
-    int64_t uid; /* -1 for all */
+    int64_t limit, since_us;
+    int64_t lowest, before; /* ids */
+    int64_t during;         /* a job's id, or -1 */
+    int64_t uid;            /* -1 for all */
+    int64_t visible_uid;    /* the only one whose rows the caller may see; -1 for all */
     bool by_outcome, failed;
     char op[512]; /* empty for all */
 };
@@ -29,9 +32,15 @@ struct scan {
     struct summary *summary; /* where rows go for stats */
     msgpack_sbuffer rows;    /* and for jobs, as maps */
     int code;                /* SQLite's */
-    int64_t version;         /* the log's; one of another version is not read */
+    int64_t version;         /* the log's */
     bool out_of_memory;
 };
+
+/* An older log is read as it is, since its writer may not have been able to migrate it yet. */
+static inline bool scan_knows_version(const struct scan *scan)
+{
+    return scan->version >= 1 && scan->version <= SCHEMA_VERSION;
+}
 
 /* Blocks until the search has no more rows, or this scan has all that the query wants. */
 void scan_run(struct scan *scan);

@@ -13,6 +13,12 @@ static const char *const migrations[SCHEMA_VERSION] = {
     ");"
     "CREATE TABLE ids (first_unused INTEGER NOT NULL);"
     "INSERT INTO ids VALUES (1);",
+
+    /* Adding a column touches no row, so this is as quick on a full log as on an empty one. */
+    "ALTER TABLE jobs ADD COLUMN wait_turn_us INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN wait_memory_us INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN wait_buffer_us INTEGER;"
+    "ALTER TABLE jobs ADD COLUMN wait_compile_us INTEGER;",
 };
 
 int sql_run(sqlite3 *db, int64_t *result, const char *format, ...)

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* The log's user_version. */
-enum { SCHEMA_VERSION = 1 };
+enum { SCHEMA_VERSION = 2 };
 
 /* Only reads. An empty database has version 0, and another program's has -1. */
 int schema_read_version(sqlite3 *db, int64_t *version);

@@ -143,7 +143,11 @@ void connection_reap(struct connection *connection)
     if (connection->sending || connection_pending(connection) > 0)
         return;
     list_remove(&connection->link);
-    session_destroy(&connection->session);
+    struct session *session = &connection->session;
+    struct rpc *rpc = connection->rpc;
+    tallies_add(&rpc->gone_clients, session->user->uid, session->name, session->jobs_run, session->busy_ns);
+    tallies_add(&rpc->gone_users, session->user->uid, "", session->jobs_run, session->busy_ns);
+    session_destroy(session);
     free(connection);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/jobs/engine.h"
+#include "daemon/metrics/tallies.h"
 #include "daemon/rpc/couriers.h"
 
 struct rpc {
@@ -17,6 +18,7 @@ struct rpc {
     msgpack_zone zone;           /* holds the request being served */
     struct couriers couriers;
 
+    struct tallies gone_clients, gone_users; /* what the connections that were freed had run */
     struct gpu_monitor *monitor;
     uint64_t started_ns;
     uint64_t used_ns; /* when it last had a client */

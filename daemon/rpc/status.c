@@ -11,9 +11,9 @@
 
 enum { MAX_LISTED_CLIENTS = 256 };
 
-static bool may_see(const struct user *viewer, const struct user *user)
+static bool may_see(const struct user *viewer, uid_t uid)
 {
-    return viewer->privileged || user == viewer;
+    return viewer->privileged || uid == viewer->uid;
 }
 
 static int heavier_first(const void *left, const void *right)
@@ -44,7 +44,7 @@ static void pack_clients(struct rpc *rpc, const struct user *viewer, msgpack_pac
     size_t count = 0;
     const struct session **sessions = malloc(rpc->engine->users.used[RES_CONNECTIONS] * sizeof(void *));
     list_for_each(struct connection, connection, &rpc->connections, link)
-        if (sessions && may_see(viewer, connection->session.user))
+        if (sessions && may_see(viewer, connection->session.user->uid))
             sessions[count++] = &connection->session;
     if (count > 1)
         qsort(sessions, count, sizeof(void *), heavier_first);
@@ -61,10 +61,10 @@ static void pack_users(const struct users *users, const struct user *viewer, msg
 {
     size_t count = 0;
     list_for_each(struct user, user, &users->all, link)
-        count += may_see(viewer, user);
+        count += may_see(viewer, user->uid);
     pack_key_array(packer, "users", count);
     list_for_each(struct user, user, &users->all, link) {
-        if (!may_see(viewer, user))
+        if (!may_see(viewer, user->uid))
             continue;
         msgpack_pack_map(packer, 6);
         pack_key_uint(packer, "uid", user->uid);
@@ -74,6 +74,51 @@ static void pack_users(const struct users *users, const struct user *viewer, msg
         pack_key_uint(packer, "regions", user->used[RES_REGIONS]);
         pack_key_uint(packer, "mapped_bytes", user->used[RES_MAPPED]);
     }
+}
+
+static void add_sessions(struct tallies *tallies, struct list *connections, bool by_name)
+{
+    list_for_each(struct connection, connection, connections, link) {
+        const struct session *session = &connection->session;
+        tallies_add(tallies, session->user->uid, by_name ? session->name : "", session->jobs_run,
+                    session->busy_ns);
+    }
+}
+
+static void pack_tallies(const char *key, const struct tallies *tallies, bool by_name,
+                         const struct user *viewer, msgpack_packer *packer)
+{
+    const struct tally *end = tallies->all + tallies->count;
+    uint64_t now = clock_ns();
+    size_t count = 0;
+    for (const struct tally *tally = tallies->all; tally < end; tally++)
+        count += may_see(viewer, tally->uid);
+    pack_key_array(packer, key, count);
+    for (const struct tally *tally = tallies->all; tally < end; tally++) {
+        if (!may_see(viewer, tally->uid))
+            continue;
+        msgpack_pack_map(packer, by_name ? 5 : 3);
+        pack_key_uint(packer, "uid", tally->uid);
+        pack_key_uint(packer, "jobs", tally->jobs);
+        pack_key_uint(packer, "busy_us", tally->busy_ns / NS_PER_US);
+        if (by_name) {
+            pack_key_string(packer, "name", tally->name);
+            pack_key_uint(packer, "age_us", (now - tally->updated_ns) / NS_PER_US);
+        }
+    }
+}
+
+/* A connection is open, then closed, then freed, and counts once all the while, so that no sum falls. */
+static void pack_usage(struct rpc *rpc, const struct user *viewer, msgpack_packer *packer)
+{
+    struct tallies sums = rpc->gone_clients;
+    add_sessions(&sums, &rpc->closed, true);
+    pack_tallies("gone", &sums, true, viewer, packer);
+
+    sums = rpc->gone_users;
+    add_sessions(&sums, &rpc->closed, false);
+    add_sessions(&sums, &rpc->connections, false);
+    pack_tallies("usage", &sums, false, viewer, packer);
 }
 
 static void pack_streams(const struct scheduler *scheduler, msgpack_packer *packer)
@@ -90,7 +135,7 @@ void status_pack(struct rpc *rpc, const struct user *viewer, msgpack_packer *pac
 {
     struct engine *engine = rpc->engine;
     uint64_t running = engine->scheduler.running_count;
-    msgpack_pack_map(packer, 15);
+    msgpack_pack_map(packer, 17);
     pack_key_string(packer, "version", GPUJOB_VERSION);
     pack_key_uint(packer, "protocol", PROTOCOL_VERSION);
     pack_key_int(packer, "pid", getpid());
@@ -117,4 +162,5 @@ void status_pack(struct rpc *rpc, const struct user *viewer, msgpack_packer *pac
     pack_key_uint(packer, "connections", engine->users.used[RES_CONNECTIONS]);
     pack_clients(rpc, viewer, packer);
     pack_users(&engine->users, viewer, packer);
+    pack_usage(rpc, viewer, packer);
 }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.daemon import Daemon
-from support.service import HOSTILE, run_jobs, settled_log
+from support.service import HOSTILE, WAITS, run_jobs, scalar, settled_log
 from support.wire import WireError
 
 
@@ -34,3 +34,5 @@ def test_every_row_is_kept_and_more_are_added(release, tmp_path, end):
         assert added > rows[0]["id"]
         assert [row["id"] for row in client.call("jobs", {"limit": 2})] == [added, rows[0]["id"]]
         assert settled_log(new)["error"] is None
+        assert scalar(db, "PRAGMA user_version") == 2
+        assert scalar(db, f"SELECT count(*) FROM jobs WHERE coalesce({', '.join(WAITS)}) IS NULL") == 303

@@ -60,6 +60,10 @@ FILTERS = [
     ({"since_us": 1700000060000000}, ["--since", "2023-11-14 22:14:20"], [45, 43]),
     ({"since_us": time.time_ns() // 1000 - 600_000_000}, ["--since", "10m"], []),
     ({"since_us": 0}, ["--since", "100000d"], [45, 43, 42, 41]),
+    ({"during": 41}, ["--during", "41"], [42]),
+    ({"during": 42, "uid": 61001}, ["--during", "42", "-u", "61001"], [41]),
+    ({"during": 43}, ["--during", "43"], []),
+    ({"during": 44}, ["--during", "44"], []),
     ({"op": "blur", "uid": 61002, "limit": 1}, ["--op=blur", "-u", "61002", "--limit", "1"], [43]),
 ]
 
@@ -72,6 +76,12 @@ def test_filters(known, params, flags, ids):
     groups = call(known, "stats", params)
     assert sum(group["count"] for group in groups) == len(ids)
     assert json.loads(gpuctl(known, "stats", "--json", *flags)) == groups
+
+
+def test_one_job_by_its_id(known):
+    for job in (0, 40, 41, 42, 43, 44, 45, 46, (1 << 63) - 1):
+        assert call(known, "jobs", {"id": job}) == sql(known.db, "SELECT * FROM jobs WHERE id = ?", job)
+    assert call(known, "jobs", {"id": 42, "before": 42}) == []
 
 
 def test_rows_are_the_tables_own(known):
@@ -132,7 +142,11 @@ def test_a_user_sees_only_their_own_jobs(known):
     with connect_as(known, 61002) as client:
         assert [row["id"] for row in client.call("jobs")] == [43, 42]
         assert [group["uid"] for group in client.call("stats", {"uid": 61002})] == [61002]
+        assert [row["id"] for row in client.call("jobs", {"id": 42})] == [42]
         for method in ("jobs", "stats"):
+            # Jobs 41 and 42 ran together, and 41 is another's.
+            assert [client.call(method, {key: 41}) for key in ("id", "during")] == [[], []]
+            assert client.call(method, {"during": 42}) == []
             with pytest.raises(WireError, match=r"denied: .*61001"):
                 client.call(method, {"uid": 61001})
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support.daemon import Daemon, wait_until
-from support.service import HOSTILE, PIXELS, TINY_JOB, make_v1_log, run_jobs, scalar, settled_log, sql
+from support.service import HOSTILE, PIXELS, WAITS, make_v1_log, run_jobs, scalar, settled_log, sql
 from support.wire import WireError, source
 
 
@@ -32,6 +32,9 @@ def test_a_row_says_what_the_reply_said(daemon, client):
     assert json.loads(row.pop("params")) == steps
     assert 0 <= row.pop("stream") < len(daemon.status()["streams"])
     assert row.pop("client") in [entry["name"] for entry in client.call("status")["clients"]]
+    assert {key: row.pop(key) for key in WAITS} == pytest.approx(
+        dict.fromkeys(WAITS, 0) | {"wait_turn_us": reply["times"]["queue_us"]}, abs=1
+    )
     assert row == {
         "id": reply["job"],
         "uid": os.geteuid(),
@@ -104,16 +107,8 @@ def test_the_file_is_made_for_its_owner_to_query(tmp_path):
     with Daemon(db=tmp_path / "new" / "folders" / "jobs.db", popen={"umask": 0o077}) as daemon:
         assert stat.S_IMODE(daemon.db.stat().st_mode) == 0o640
         assert scalar(daemon.db, "PRAGMA journal_mode") == "wal"
-        assert scalar(daemon.db, "PRAGMA user_version") == 1
+        assert scalar(daemon.db, "PRAGMA user_version") == 2
         assert not sql(daemon.db, "SELECT name FROM sqlite_master WHERE type = 'index'")
-        schema = "SELECT t.name AS t, c.* FROM sqlite_master t, pragma_table_info(t.name) c"
-        assert sql(daemon.db, schema) == sql(make_v1_log(tmp_path / "v1.db"), schema)
-
-
-def test_a_version_1_log_is_carried_on(tmp_path):
-    with Daemon(db=make_v1_log(tmp_path / "jobs.db")) as daemon, daemon.connect() as client:
-        assert client.call("submit", TINY_JOB)["job"] == 50
-        assert [row["id"] for row in client.call("jobs")] == [50, 45, 43, 42, 41]
 
 
 def test_only_the_newest_rows_are_kept():

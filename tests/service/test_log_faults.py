@@ -3,24 +3,25 @@
 import contextlib
 import resource
 import signal
-import sqlite3
 
 import pytest
 
 from support.daemon import Daemon, wait_until
-from support.service import PIXELS, after_mounting, gpuctl, make_v1_log, run_jobs, scalar, settled_log, sql
+from support.service import (
+    PIXELS,
+    after_mounting,
+    gpuctl,
+    make_v1_log,
+    run_jobs,
+    scalar,
+    settled_log,
+    sql,
+    transaction,
+)
 from support.wire import WireError, source
 
 # A refused job with these steps makes a row of about the largest size.
 BULKY_JOB = {"in": [source(PIXELS)], "steps": [{"op": "x" * 8000}]}
-
-
-@contextlib.contextmanager
-def transaction(db, *statements):
-    with contextlib.closing(sqlite3.connect(db, timeout=30, isolation_level=None)) as connection:
-        for statement in statements:
-            connection.execute(statement).fetchall()
-        yield
 
 
 def send_bulky_jobs(daemon, count):
@@ -254,7 +255,7 @@ def test_corruption_that_a_query_meets_is_dealt_with(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("version", "complaint"), [(2, "is version 2, from a newer gpujobd"), (0, "is not a job log")]
+    ("version", "complaint"), [(3, "is version 3, from a newer gpujobd"), (0, "is not a job log")]
 )
 def test_another_kind_of_database_is_left_untouched(tmp_path, version, complaint):
     db = make_v1_log(tmp_path / "jobs.db")
@@ -265,6 +266,6 @@ def test_another_kind_of_database_is_left_untouched(tmp_path, version, complaint
         log = settled_log(daemon)
         assert log["dropped"] == 5
         assert complaint in log["error"] and complaint in daemon.stderr()
-        assert "not of version 1" in gpuctl(daemon, "stats", status=1)
+        assert "not of version 2" in gpuctl(daemon, "stats", status=1)
     assert (db.read_bytes(), db.stat().st_mode) == original
     assert not list(tmp_path.glob("*corrupt*"))

@@ -14,6 +14,7 @@ from support.wire import source
 
 PIXELS = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
 TINY_JOB = {"in": [source(PIXELS)], "steps": []}
+WAITS = ["wait_turn_us", "wait_memory_us", "wait_buffer_us", "wait_compile_us"]
 HOSTILE = "x'); DROP TABLE jobs;--\"\\\n\x1b[2J\x9b\x7fé漢"
 
 
@@ -32,6 +33,14 @@ def scalar(db, statement):
     (row,) = sql(db, statement)
     (value,) = row.values()
     return value
+
+
+@contextlib.contextmanager
+def transaction(db, *statements):
+    with contextlib.closing(sqlite3.connect(db, timeout=30, isolation_level=None)) as connection:
+        for statement in statements:
+            connection.execute(statement).fetchall()
+        yield connection
 
 
 def make_v1_log(path):

@@ -14,7 +14,7 @@ enum { PAGE_ROWS = 5000 }; /* the most that the daemon gives at once */
 struct filters {
     const char *op;
     bool failed;
-    uint64_t uid, since_us, before, limit;
+    uint64_t uid, since_us, before, during, limit;
 };
 
 static int read_user(const char *typed, uint64_t *uid)
@@ -94,12 +94,14 @@ static int read_filters(const struct invocation *call, uint64_t default_limit, s
                                 .uid = UNSET,
                                 .since_us = UNSET,
                                 .before = UNSET,
+                                .during = UNSET,
                                 .limit = default_limit};
     if (filters->op && !*filters->op)
         return fail(EXIT_USAGE, "--op is empty; it must be an op's name, such as blur");
     if ((values[QUERY_USER] && read_user(values[QUERY_USER], &filters->uid)) ||
         (values[QUERY_SINCE] && read_since(values[QUERY_SINCE], &filters->since_us)) ||
         flag_number(call, QUERY_BEFORE, 1, INT64_MAX, &filters->before) ||
+        flag_number(call, QUERY_DURING, 1, INT64_MAX, &filters->during) ||
         flag_number(call, QUERY_LIMIT, 1, INT64_MAX, &filters->limit))
         return EXIT_USAGE;
     return 0;
@@ -123,6 +125,7 @@ static int ask(struct gpujob *gpu, const char *method, const struct filters *fil
     add_number(params, "uid", filters->uid);
     add_number(params, "since_us", filters->since_us);
     add_number(params, "before", filters->before);
+    add_number(params, "during", filters->during);
     add_number(params, "limit", filters->limit);
 
     struct gpujob_error cause;

@@ -4,7 +4,16 @@
 #include "client/gpuctl/monitor/show.h"
 
 /* A command's flags start with QUERY_FLAGS; its own are numbered from QUERY_FLAG_COUNT. */
-enum { QUERY_OP, QUERY_FAILED, QUERY_USER, QUERY_SINCE, QUERY_BEFORE, QUERY_LIMIT, QUERY_FLAG_COUNT };
+enum {
+    QUERY_OP,
+    QUERY_FAILED,
+    QUERY_USER,
+    QUERY_SINCE,
+    QUERY_BEFORE,
+    QUERY_DURING,
+    QUERY_LIMIT,
+    QUERY_FLAG_COUNT
+};
 
 #define QUERY_FLAGS(limit_summary)                                                                           \
     {"op", 0, "OP", "Only jobs with this op, or run of ops such as greyscale+blur"},                         \
@@ -13,6 +22,7 @@ enum { QUERY_OP, QUERY_FAILED, QUERY_USER, QUERY_SINCE, QUERY_BEFORE, QUERY_LIMI
         {"since", 0, "WHEN",                                                                                 \
          "Only jobs since an age (90s, 10m, 2h, 7d) or a local time (2025-03-01 14:30, 14:30)"},             \
         {"before", 0, "ID", "Only jobs with a lower id"},                                                    \
+        {"during", 0, "JOB", "Only the other jobs that ran between this one's request and its reply"},       \
     {                                                                                                        \
         "limit", 'n', "N", limit_summary                                                                     \
     }
