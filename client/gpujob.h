@@ -112,15 +112,15 @@ enum gpujob_connect_flags {
  * program, else the one on PATH. The caller closes `*gpu`, which is NULL after a failure. */
 int gpujob_connect(struct gpujob **gpu, const char *path, unsigned flags, struct gpujob_error *err);
 
-/* Cancels queued jobs, and frees the connection's unnamed buffers, regions and shared memory. Replies already
- * returned stay valid. */
+/* Cancels pending jobs, and frees the connection's unnamed buffers, regions and shared memory. Replies
+ * already returned stay valid. */
 void gpujob_close(struct gpujob *gpu);
 
 /* The socket's path, owned by the connection. */
 const char *gpujob_socket_path(const struct gpujob *gpu);
 
 /* Bounds each blocking call but gpujob_wait; -1, the default, is no bound. A call that runs out fails with
- * GPUJOB_TIMEOUT and cancels its job. One that has started may still write to a region or shared memory. */
+ * GPUJOB_TIMEOUT and cancels its job. One that has begun to write to a region or shared memory runs on. */
 void gpujob_set_timeout(struct gpujob *gpu, int timeout_ms);
 
 /* How long a wait polls before it sleeps, trading CPU time for a wake-up's latency. The default is 50, which
@@ -297,8 +297,9 @@ enum { GPUJOB_ANY = 0 };
 int gpujob_wait(struct gpujob *gpu, uint32_t request, int timeout_ms, struct gpujob_reply **reply,
                 struct gpujob_error *err);
 
-/* Asks the daemon to stop a submitted job, and blocks for its answer; `cancelled` may be NULL. The request
- * must still be collected, and ends with GPUJOB_CANCELLED if it was stopped. */
+/* Asks the daemon to stop a submitted job, queued or running, and blocks for its answer; `cancelled` may be
+ * NULL. The request must still be collected. If it was stopped, it ends with GPUJOB_CANCELLED and has written
+ * nothing. */
 int gpujob_cancel(struct gpujob *gpu, uint32_t request, bool *cancelled, struct gpujob_error *err);
 
 /* How many submitted requests have not been collected. */

@@ -91,6 +91,13 @@ void row_get_texts(const struct row *row, struct text texts[ROW_TEXT_COUNT])
 
 void row_get_waits(const struct row *row, struct text kept, uint64_t waits_ns[WAIT_CAUSE_COUNT])
 {
-    const uint64_t usual[WAIT_CAUSE_COUNT] = {[WAIT_TURN] = row->times.queue_ns};
-    memcpy(waits_ns, kept.size > 0 ? (const void *)kept.data : usual, WAITS_BYTES);
+    memset(waits_ns, 0, WAITS_BYTES);
+    memcpy(waits_ns, kept.data, kept.size);
+    /* Time in the queue that has no other cause, such as the hand-over to a stream, is a wait for its turn.
+     */
+    uint64_t explained_ns = 0;
+    for (int cause = 0; cause < WAIT_CAUSE_COUNT; cause++)
+        explained_ns += waits_ns[cause];
+    if (explained_ns < row->times.queue_ns)
+        waits_ns[WAIT_TURN] += row->times.queue_ns - explained_ns;
 }

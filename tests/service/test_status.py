@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.daemon import Daemon, wait_until
-from support.service import PIXELS, gpuctl, need, settled_log
+from support.daemon import Daemon, program, wait_until
+from support.service import PIXELS, TINY_JOB, connect_as, gpuctl, need, settled_log
 from support.wire import WireError
 
 # The kernel keeps 15 bytes of a program's name.
@@ -93,7 +93,7 @@ def test_prometheus(used):
     lines = [line for line in gpuctl(daemon, "status", "--prometheus").splitlines() if line[0] != "#"]
     metrics = {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
     assert len(metrics) == len(lines)
-    assert metrics["gpujobd_jobs_done_total"] == 22
+    assert (metrics["gpujobd_up"], metrics["gpujobd_jobs_done_total"]) == (1, 22)
     assert metrics["gpujobd_memory_limit_bytes"] == 4 << 20
     assert metrics[f'gpujobd_user_memory_bytes{{uid="{os.geteuid()}"}}'] == 1 << 20
     assert (
@@ -111,6 +111,50 @@ def test_prometheus(used):
         assert sum(us / 1e6 < bound for us in times) <= count <= sum(us / 1e6 <= bound for us in times)
     assert 0 <= metrics['gpujobd_job_duration_seconds_sum{op="blur"}'] * 1e6 - sum(times) <= len(times)
     assert metrics['gpujobd_job_queue_seconds_count{op="blur"}'] == 21
+
+
+def test_a_users_counters_outlast_its_connections():
+    def counters():
+        text = gpuctl(daemon, "status", "--prometheus")
+        return [
+            float(re.search(rf'^gpujobd_user_{name}_total{{uid="61001"}} (.*)', text, re.M)[1])
+            for name in ("jobs", "busy_seconds")
+        ]
+
+    with Daemon() as daemon:
+        for jobs in (1, 2):
+            with connect_as(daemon, 61001) as client:
+                client.submit([{"op": "blur"}], np.zeros((300, 300), np.uint8))
+                connected = counters()
+            wait_until(lambda: 61001 not in [user["uid"] for user in daemon.status()["users"]])
+            assert counters() == connected and connected[0] == jobs
+        busy_us = sum(stream["busy_us"] for stream in daemon.status()["streams"])
+        assert 0 < busy_us == pytest.approx(connected[1] * 1e6, abs=3)
+        with connect_as(daemon, 61002) as other:
+            assert [other.call("status")[key] for key in ("usage", "gone")] == [[], []]
+
+
+def test_only_so_many_gone_clients_are_remembered():
+    own_name = Path("/proc/self/comm").read_bytes().rstrip(b"\n")
+    with Daemon() as daemon:
+        try:
+            for number in range(600):
+                set_program_name(b"steady" if number % 100 == 0 else b"once%d" % number)
+                with daemon.connect() as client:
+                    client.call("submit", TINY_JOB)
+        finally:
+            set_program_name(own_name)
+        status = wait_until(lambda: (status := daemon.status())["connections"] == 1 and status)
+    gone = {client["name"]: client["jobs"] for client in status["gone"]}
+    assert (len(gone), gone["steady"], gone["once599"], "once1" in gone) == (512, 6, 1, False)
+    assert [user["jobs"] for user in status["usage"]] == [600]
+
+
+def test_up_is_0_without_a_daemon(tmp_path):
+    command = [program("gpuctl"), "status", "--prometheus", "--socket", tmp_path / "sock"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 3
+    assert [line for line in done.stdout.splitlines() if line[0] != "#"] == ["gpujobd_up 0"]
 
 
 def test_promtool_accepts_the_metrics(used):

@@ -12,7 +12,7 @@ import termios
 import pytest
 
 from support.daemon import Daemon, program, wait_until
-from support.service import gpuctl, run_jobs
+from support.service import LONG_JOB, gpuctl, run_jobs
 
 ENTER, LEAVE, HOME = b"\x1b[?1049h\x1b[?25l", b"\x1b[?25h\x1b[?1049l", b"\x1b[H"
 
@@ -72,6 +72,38 @@ def test_jobs_show_as_they_run(locale, peak):
         top.wait_for(r"^Rate +0/s")
         run_jobs(daemon, 30)
         top.wait_for(rf"30 done(.|\n)*^Rate .*{peak}(.|\n)*^submit +30 ")
+
+
+def test_a_long_job_is_listed_and_keeps_the_daemon_busy():
+    with Daemon(backend="cpu") as daemon, daemon.connect() as client, Top(daemon, interval="0.2") as top:
+        client.send("submit", LONG_JOB | {"label": "slow"})
+        busy = r"(?:[5-9]\d|1\d\d)%"
+        top.wait_for(rf"^Busy +{busy}(.|\n)* running.* reduce +slow$(.|\n)*^ *{os.getpid()} .* {busy}$")
+        assert daemon.status()["jobs"]["done"] == 0
+
+
+def test_clients_that_come_and_go_between_two_refreshes_are_shown():
+    with Daemon(backend="cpu") as daemon, Top(daemon) as top:
+        top.wait_for(r"^Rate +0/s")
+        top.process.send_signal(signal.SIGSTOP)
+        for _ in range(3):
+            gpuctl(
+                daemon,
+                "submit",
+                "map",
+                "-e",
+                "sin(i)",
+                "--shape",
+                "1000000",
+                "--then",
+                "reduce",
+                "-",
+                input="1",
+            )
+        top.process.send_signal(signal.SIGCONT)
+        row = rb"gone +\S+ +gpuctl +3 .* [1-9]\d*%"
+        wait_until(lambda: re.search(row, top.read()))
+        top.wait_for(r"gone +\S+ +gpuctl +3 .* 0%$")
 
 
 @pytest.mark.parametrize("ending", ["q", signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

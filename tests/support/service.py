@@ -14,6 +14,11 @@ from support.wire import source
 
 PIXELS = np.arange(48, dtype=np.uint8).reshape(4, 4, 3)
 TINY_JOB = {"in": [source(PIXELS)], "steps": []}
+# Minutes of work on the CPU back end, in next to no memory.
+LONG_JOB = {
+    "in": [source(np.ones((1 << 17, 1), np.uint8)), source(np.ones(1 << 17, np.uint8))],
+    "steps": [{"op": "reduce", "expr": "sin(x + y + i)"}],
+}
 WAITS = ["wait_turn_us", "wait_memory_us", "wait_buffer_us", "wait_compile_us"]
 HOSTILE = "x'); DROP TABLE jobs;--\"\\\n\x1b[2J\x9b\x7fé漢"
 

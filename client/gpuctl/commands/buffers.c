@@ -1,5 +1,6 @@
 /* The commands for named buffers. */
 #include "client/gpuctl/batch/batch.h"
+#include "client/gpuctl/monitor/all_buffers.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -65,7 +66,7 @@ const struct command command_download = {
     .run = run_download,
 };
 
-enum { FLAG_UID };
+enum { FLAG_UID, FLAG_ALL };
 
 #define UID_FLAG                                                                                             \
     {                                                                                                        \
@@ -133,6 +134,9 @@ static void print_buffers(const struct gpujob_value *list)
 
 static int run_buffers(const struct invocation *call)
 {
+    if (call->values[FLAG_ALL])
+        return call->values[FLAG_UID] ? fail(EXIT_USAGE, "give --all or --uid, not both")
+                                      : all_buffers_print(call);
     struct gpujob_reply *reply = NULL;
     struct gpujob_params *params = owner_params(call);
     int status = params ? call_daemon(call, 0, "buffers", params, &reply) : EXIT_USAGE;
@@ -146,7 +150,10 @@ static int run_buffers(const struct invocation *call)
 const struct command command_buffers = {
     .name = "buffers",
     .summary = "List your named buffers",
-    .examples = "gpuctl buffers\n",
-    .flags = {UID_FLAG},
+    .examples = "gpuctl buffers\n"
+                "gpuctl buffers --all\n",
+    .flags = {UID_FLAG,
+              {"all", 0, NULL,
+               "list every user's, and the unnamed by client (root and the daemon's user only)"}},
     .run = run_buffers,
 };

@@ -3,6 +3,7 @@
 #include "client/gpuctl/batch/submission.h"
 #include "client/gpuctl/commands/commands.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { DAEMON_WAIT_MS = 2000 };
@@ -79,6 +80,18 @@ static void offer_buffers(const struct context *context, const char *prefix)
     gpujob_reply_free(reply);
 }
 
+static void offer_jobs(const struct context *context, const char *method, const char *key)
+{
+    struct gpujob_reply *reply = ask(context, GPUJOB_NO_START, method);
+    for (size_t i = 0; reply && i < gpujob_value_count(reply->result); i++) {
+        char id[24];
+        snprintf(id, sizeof id, "%" PRIu64,
+                 gpujob_value_uint(gpujob_value_get(gpujob_value_at(reply->result, i), key)));
+        offer(context, "", id);
+    }
+    gpujob_reply_free(reply);
+}
+
 static void offer_inputs(const struct context *context)
 {
     if (context->word[0] == '@')
@@ -108,6 +121,8 @@ static void offer_values(struct context *context)
     }
     if (strcmp(flag->name, "of") == 0)
         offer_arrays(context);
+    if (strcmp(flag->value, "JOB") == 0)
+        offer_jobs(context, "jobs", "id");
     if (strcmp(flag->value, "OP") == 0)
         offer_list(context, "", ops_of(context), "name");
     for (int i = 0; strcmp(flag->value, "EXT") == 0 && i < FORMAT_COUNT; i++)
@@ -135,6 +150,10 @@ static void offer_operands(struct context *context)
         offer_inputs(context);
     } else if (command == &command_free || (command == &command_download && is_first)) {
         offer_buffers(context, context->word[0] == '@' ? "@" : "");
+    } else if (command == &command_cancel) {
+        offer_jobs(context, "active", "job");
+    } else if (command == &command_jobs && is_first) {
+        offer_jobs(context, "jobs", "id");
     }
 }
 

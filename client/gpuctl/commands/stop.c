@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { FLAG_DRAIN };
+
 enum { EXIT_WAIT_MS = 60000 };
 
 /* A descriptor that becomes readable when the daemon has exited. -1 unless the kernel and the daemon agree on
@@ -39,12 +41,17 @@ static int run_stop(const struct invocation *call)
     if (status)
         return status;
     struct pollfd exited = {.fd = watch_daemon(gpu), .events = POLLIN};
-    if (gpujob_call(gpu, "stop", NULL, NULL, &cause))
+    bool drain = call->values[FLAG_DRAIN] != NULL;
+    struct gpujob_params *params = or_exit(gpujob_params_new());
+    if (drain)
+        gpujob_params_bool(params, "drain", true);
+    if (gpujob_call(gpu, "stop", params, NULL, &cause))
         status = report_daemon_error(NULL, &cause);
+    gpujob_params_free(params);
     gpujob_close(gpu);
     if (exited.fd < 0)
         return status;
-    if (status == 0 && poll(&exited, 1, EXIT_WAIT_MS) == 0)
+    if (status == 0 && poll(&exited, 1, drain ? -1 : EXIT_WAIT_MS) == 0)
         status = fail(EXIT_FAILED, "the daemon is still finishing its jobs after %d s", EXIT_WAIT_MS / 1000);
     close(exited.fd);
     return status;
@@ -55,6 +62,8 @@ const struct command command_stop = {
     .summary = "Stop the daemon",
     .description = "Running jobs finish, queued ones fail, and named buffers are lost. Only root and\n"
                    "the daemon's own user may stop it.\n",
-    .examples = "gpuctl stop\n",
+    .examples = "gpuctl stop\n"
+                "gpuctl stop --drain\n",
+    .flags = {[FLAG_DRAIN] = {"drain", 0, NULL, "Refuse new jobs, but finish the queued ones too"}},
     .run = run_stop,
 };

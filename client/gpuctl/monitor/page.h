@@ -18,10 +18,8 @@ bool page_has_unicode(void);
 /* The daemon, its device, memory, streams, queue and log. */
 void page_print_summary(const struct page *page);
 
-/* These print a blank line and a table, or nothing if it would be empty. */
+/* Prints a blank line and a table, or nothing if it would be empty. */
 void page_print_ops(const struct page *page);
-/* A row for each of the `most` heaviest processes. */
-void page_print_clients(const struct page *page, size_t most);
 
 /* The share of the time that a stream was busy. */
 double page_stream_load(const struct page *page, size_t stream);

@@ -61,6 +61,11 @@ static const struct metric user_metrics[] = {
     {"user_connections", "connections", 1, "Open connections, by user."},
 };
 
+static const struct metric usage_metrics[] = {
+    {"user_busy_seconds_total", "busy_us", 1e6, "Time that streams spent on a user's jobs."},
+    {"user_jobs_total", "jobs", 1, "Jobs that ran, by user."},
+};
+
 /* Summed by user and name: a series for each pid would grow without bound. */
 static const struct metric client_metrics[] = {
     {"client_memory_bytes", "bytes", 1, "Memory in connected clients' buffers."},
@@ -214,6 +219,14 @@ void prometheus_print(const struct gpujob_value *status)
     }
     for (size_t i = 0; i < COUNT(user_metrics); i++)
         print_by_user(&user_metrics[i], gpujob_value_get(status, "users"));
+    for (size_t i = 0; i < COUNT(usage_metrics); i++)
+        print_by_user(&usage_metrics[i], gpujob_value_get(status, "usage"));
     for (size_t i = 0; i < COUNT(client_metrics); i++)
         print_by_client(&client_metrics[i], gpujob_value_get(status, "clients"));
+}
+
+void prometheus_print_up(bool answered)
+{
+    print_header(&(struct metric){.name = "up", .help = "1 if the daemon answered, else 0."}, NULL);
+    printf(PREFIX "up %d\n", answered);
 }

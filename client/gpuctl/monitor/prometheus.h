@@ -4,3 +4,6 @@
 #include "client/gpuctl/monitor/show.h"
 
 void prometheus_print(const struct gpujob_value *status);
+
+/* The one metric that needs no status. */
+void prometheus_print_up(bool answered);

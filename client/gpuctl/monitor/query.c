@@ -17,7 +17,7 @@ struct filters {
     uint64_t uid, since_us, before, during, limit;
 };
 
-static int read_user(const char *typed, uint64_t *uid)
+int query_read_user(const char *typed, uint64_t *uid)
 {
     char *end;
     const struct passwd *user = getpwnam(typed);
@@ -98,7 +98,7 @@ static int read_filters(const struct invocation *call, uint64_t default_limit, s
                                 .limit = default_limit};
     if (filters->op && !*filters->op)
         return fail(EXIT_USAGE, "--op is empty; it must be an op's name, such as blur");
-    if ((values[QUERY_USER] && read_user(values[QUERY_USER], &filters->uid)) ||
+    if ((values[QUERY_USER] && query_read_user(values[QUERY_USER], &filters->uid)) ||
         (values[QUERY_SINCE] && read_since(values[QUERY_SINCE], &filters->since_us)) ||
         flag_number(call, QUERY_BEFORE, 1, INT64_MAX, &filters->before) ||
         flag_number(call, QUERY_DURING, 1, INT64_MAX, &filters->during) ||

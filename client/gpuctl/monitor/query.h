@@ -37,6 +37,9 @@ struct job_rows {
 
 /* These return 0, or an exit status after saying why. */
 
+/* Reads the value of --user. */
+int query_read_user(const char *typed, uint64_t *uid);
+
 /* The caller frees `rows`, after a failure too. */
 int query_jobs(const struct invocation *call, uint64_t default_limit, struct job_rows *rows);
 void job_rows_free(struct job_rows *rows);

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <time.h>
 
 struct shown show_count(double count)
 {
@@ -67,6 +68,18 @@ struct shown show_duration(double us)
         snprintf(shown.text, sizeof shown.text, "%" PRIu64 "h %02" PRIu64 "m", hours, minutes % 60);
     else
         snprintf(shown.text, sizeof shown.text, "%" PRIu64 "d %" PRIu64 "h", hours / 24, hours % 24);
+    return shown;
+}
+
+struct shown show_time(uint64_t unix_us)
+{
+    time_t when = (time_t)(unix_us / 1000000), now = time(NULL);
+    struct tm then, today;
+    struct shown shown = {"?"};
+    if (localtime_r(&when, &then) && localtime_r(&now, &today)) {
+        bool same_day = then.tm_year == today.tm_year && then.tm_yday == today.tm_yday;
+        strftime(shown.text, sizeof shown.text, same_day ? "%T" : "%F %T", &then);
+    }
     return shown;
 }
 

@@ -8,11 +8,12 @@ struct shown {
     char text[48];
 };
 
-struct shown show_count(double count);  /* 1,234,567 */
-struct shown show_bytes(double bytes);  /* 1.50 GiB */
-struct shown show_duration(double us);  /* 12.3 us, 4.56 ms, 3h 12m */
-struct shown show_percent(double part); /* 0.5 is 50% */
-struct shown show_user(uint64_t uid);   /* the name, else the number */
+struct shown show_count(double count);    /* 1,234,567 */
+struct shown show_bytes(double bytes);    /* 1.50 GiB */
+struct shown show_duration(double us);    /* 12.3 us, 4.56 ms, 3h 12m */
+struct shown show_percent(double part);   /* 0.5 is 50% */
+struct shown show_user(uint64_t uid);     /* the name, else the number */
+struct shown show_time(uint64_t unix_us); /* with the date only if that is not today's */
 
 /* The duration under `key` in an op's or a group's totals; "-" if none of its jobs succeeded. */
 struct shown show_percentile(const struct gpujob_value *totals, const char *key);

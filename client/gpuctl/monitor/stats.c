@@ -1,38 +1,7 @@
+#include "client/gpuctl/monitor/log_tables.h"
 #include "client/gpuctl/monitor/query.h"
-#include "client/gpuctl/monitor/table.h"
 
 enum { FLAG_JSON = QUERY_FLAG_COUNT };
-
-static void add_group(struct table *table, const struct gpujob_value *group)
-{
-    double bytes = value_number(group, "bytes"), busy_us = value_number(group, "busy_us");
-    table_add(table, "%s", value_text(group, "ops"));
-    table_add(table, "%s", gpujob_value_get(group, "uid") ? show_user(value_uint(group, "uid")).text : "-");
-    table_add(table, "%s", show_count(value_number(group, "count")).text);
-    table_add(table, "%s", show_count(value_number(group, "failed")).text);
-    table_add(table, "%s", show_percentile(group, "p50_us").text);
-    table_add(table, "%s", show_percentile(group, "p99_us").text);
-    table_add(table, "%s", show_duration(busy_us).text);
-    table_add(table, "%s", show_bytes(bytes).text);
-    if (bytes > 0 && busy_us > 0)
-        table_add(table, "%.2f", bytes / busy_us / 1e3);
-    else
-        table_add(table, "-");
-}
-
-static void print_table(const struct gpujob_value *groups)
-{
-    static const struct column columns[] = {{"OPS", ALIGN_LEFT},   {"USER", ALIGN_LEFT},
-                                            {"JOBS", ALIGN_RIGHT}, {"FAILED", ALIGN_RIGHT},
-                                            {"P50", ALIGN_RIGHT},  {"P99", ALIGN_RIGHT},
-                                            {"BUSY", ALIGN_RIGHT}, {"COPIED", ALIGN_RIGHT},
-                                            {"GB/S", ALIGN_RIGHT}, {0}};
-    struct table table;
-    table_begin(&table, columns);
-    for (size_t i = 0; i < gpujob_value_count(groups); i++)
-        add_group(&table, gpujob_value_at(groups, i));
-    table_end(&table, stdout);
-}
 
 static int run_stats(const struct invocation *call)
 {
@@ -44,7 +13,7 @@ static int run_stats(const struct invocation *call)
         value_write_json(stdout, reply->result);
         putchar('\n');
     } else {
-        print_table(reply->result);
+        log_print_groups(reply->result, SIZE_MAX);
     }
     gpujob_reply_free(reply);
     return EXIT_DONE;

@@ -1,4 +1,4 @@
-#include "client/gpuctl/monitor/page.h"
+#include "client/gpuctl/monitor/clients.h"
 #include "client/gpuctl/monitor/prometheus.h"
 
 enum { FLAG_JSON, FLAG_PROMETHEUS };
@@ -26,6 +26,8 @@ static int run_status(const struct invocation *call)
         return fail(EXIT_USAGE, "give --json or --prometheus, not both");
     struct gpujob_reply *reply;
     int failure = ask_status(call, &reply);
+    if (call->values[FLAG_PROMETHEUS])
+        prometheus_print_up(!failure);
     if (failure)
         return failure;
 
@@ -38,7 +40,7 @@ static int run_status(const struct invocation *call)
         struct page page = {.out = stdout, .status = reply->result};
         page_print_summary(&page);
         page_print_ops(&page);
-        page_print_clients(&page, CLIENTS_SHOWN);
+        clients_print(&page, CLIENTS_SHOWN);
     }
     gpujob_reply_free(reply);
     return EXIT_DONE;
@@ -47,7 +49,8 @@ static int run_status(const struct invocation *call)
 const struct command command_status = {
     .name = "status",
     .summary = "Show the device, its memory, the queue and the heaviest clients",
-    .description = "It never starts a daemon, and exits with 3 if none answers.\n",
+    .description = "It never starts a daemon, and exits with 3 if none answers. With --prometheus\n"
+                   "it then prints only gpujobd_up, as 0.\n",
     .examples = "gpuctl status\n"
                 "gpuctl status --prometheus\n",
     .flags = {[FLAG_JSON] = {"json", 0, NULL, "Print all of it as JSON"},

@@ -1,4 +1,5 @@
-#include "client/gpuctl/monitor/page.h"
+#include "client/gpuctl/monitor/active.h"
+#include "client/gpuctl/monitor/clients.h"
 #include "client/gpuctl/monitor/screen.h"
 #include "protocol/clock.h"
 
@@ -12,6 +13,8 @@ enum { FLAG_INTERVAL };
 enum { KEPT_SAMPLES = 512, ANSWER_TIMEOUT_MS = 1000, TREND_LABEL_WIDTH = 22 };
 
 enum { FIXED_ROWS = 17 /* the summary, the trends and the tables' headings */, LEAST_CLIENT_ROWS = 5 };
+
+enum { LEAST_RUNNING_ROWS = 3, MOST_RUNNING_ROWS = 64 };
 
 enum trend { TREND_JOBS, TREND_BUSY, TREND_QUEUED, TREND_COPIES, TREND_MEMORY, TREND_COUNT };
 
@@ -29,6 +32,7 @@ struct top {
     const char *socket;
     struct gpujob *gpu;                    /* NULL while there is no daemon */
     struct gpujob_reply *latest, *earlier; /* NULL where there is none from this daemon */
+    struct gpujob_reply *active;           /* NULL if nothing runs, or the daemon cannot tell what */
     struct gpujob_error trouble;           /* why `latest` is NULL */
     uint64_t latest_ns;
     double elapsed_us;
@@ -106,6 +110,11 @@ static void poll_daemon(struct top *top)
     top->elapsed_us = (double)(now - top->latest_ns) / NS_PER_US;
     top->latest_ns = now;
     record_sample(top);
+
+    gpujob_reply_free(top->active);
+    top->active = NULL;
+    if (top->latest && value_uint(gpujob_value_get(top->latest->result, "jobs"), "running") > 0)
+        active_ask(top->gpu, -1, MOST_RUNNING_ROWS, &top->active, NULL);
 }
 
 static double sample_before(const struct top *top, enum trend trend, size_t age)
@@ -159,10 +168,13 @@ static void draw(const struct top *top)
     for (int trend = 0; trend < TREND_COUNT; trend++)
         print_trend(out, top, trend, size.columns);
     if (top->latest) {
-        /* On a short screen the ops give way first, since the clients are what changes. */
+        /* On a short screen the ops give way first, since the rest is what changes. */
         int spare_rows =
             size.rows - FIXED_ROWS - (int)gpujob_value_count(gpujob_value_get(page.status, "ops"));
-        page_print_clients(&page, spare_rows > LEAST_CLIENT_ROWS ? (size_t)spare_rows : LEAST_CLIENT_ROWS);
+        size_t room = spare_rows / 2 > LEAST_RUNNING_ROWS ? (size_t)spare_rows / 2 : LEAST_RUNNING_ROWS;
+        size_t running = active_print_running(out, "\n", top->active ? top->active->result : NULL, 0, room);
+        spare_rows -= running > 0 ? (int)running + 2 : 0;
+        clients_print(&page, spare_rows > LEAST_CLIENT_ROWS ? (size_t)spare_rows : LEAST_CLIENT_ROWS);
         page_print_ops(&page);
     }
     if (fclose(out) == 0)
@@ -194,15 +206,17 @@ static int run_top(const struct invocation *call)
     }
     gpujob_reply_free(top.latest);
     gpujob_reply_free(top.earlier);
+    gpujob_reply_free(top.active);
     gpujob_close(top.gpu);
     return EXIT_DONE;
 }
 
 const struct command command_top = {
     .name = "top",
-    .summary = "Watch the status live",
+    .summary = "Watch the status and the running jobs live",
     .description = "Press q to quit. It never starts a daemon, and waits for one that restarts.\n"
-                   "A client's LOAD is its recent busy time, where one stream gives 100%.\n",
+                   "A client's LOAD is its recent busy time, where one stream gives 100%. Clients\n"
+                   "that have just left are summed by user and name, with \"gone\" for a pid.\n",
     .examples = "gpuctl top\n"
                 "gpuctl top --interval 0.2\n",
     .flags = {[FLAG_INTERVAL] = {"interval", 'd', "SECONDS", "Time between updates (default 1)"}},

@@ -125,18 +125,31 @@ const char *flag_value(const struct invocation *call, const char *name)
     return index < 0 ? NULL : call->values[index];
 }
 
-int flag_number(const struct invocation *call, int index, uint64_t min, uint64_t max, uint64_t *out)
+static bool read_whole(const char *text, uint64_t min, uint64_t max, uint64_t *out)
 {
-    const char *text = call->values[index];
-    if (!text)
-        return 0;
     char *end;
     errno = 0;
     uint64_t number = strtoull(text, &end, 10);
     if (!isdigit((unsigned char)text[0]) || *end || errno || number < min || number > max)
+        return false;
+    *out = number;
+    return true;
+}
+
+int operand_job(const struct invocation *call, int index, uint64_t *job)
+{
+    if (!read_whole(call->operands[index], 1, INT64_MAX, job))
+        return fail(EXIT_USAGE, "JOB is \"%s\"; it must be a job's id, as gpuctl active and gpuctl jobs show",
+                    call->operands[index]);
+    return 0;
+}
+
+int flag_number(const struct invocation *call, int index, uint64_t min, uint64_t max, uint64_t *out)
+{
+    const char *text = call->values[index];
+    if (text && !read_whole(text, min, max, out))
         return fail(EXIT_USAGE, "--%s is \"%s\"; it must be a whole number from %" PRIu64 " to %" PRIu64,
                     call->command->flags[index].name, text, min, max);
-    *out = number;
     return 0;
 }
 

@@ -52,3 +52,6 @@ int flag_number(const struct invocation *call, int index, uint64_t min, uint64_t
 /* As flag_number, by the flag's name; the command need not have it. */
 int flag_number_named(const struct invocation *call, const char *name, uint64_t min, uint64_t max,
                       uint64_t *out);
+
+/* Reads operand `index` as a job's id. Returns 0, or EXIT_USAGE after saying why. */
+int operand_job(const struct invocation *call, int index, uint64_t *job);

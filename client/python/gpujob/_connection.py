@@ -207,8 +207,22 @@ class Connection(Ops[Any]):
         """This connection's buffers and this user's named ones."""
         return list(self.call("buffers"))
 
+    def active(self, **filters: Any) -> list[dict[str, Any]]:
+        """The running jobs and then the queued, oldest first. The filters are uid and limit."""
+        return list(self.call("active", **filters))
+
+    def cancel(self, job: int) -> bool:
+        """Stops a job by the id that `active` gives it, whichever of this user's processes submitted it.
+
+        False if it has ended, has begun to write its result, or is not this user's to stop.
+        """
+        return bool(self.call("cancel", job=operator.index(job))["cancelled"])
+
     def jobs(self, **filters: Any) -> list[dict[str, Any]]:
-        """Rows of the job log, newest first. The filters are limit, before, op, failed, uid and since_us."""
+        """Rows of the job log, newest first.
+
+        The filters are limit, before, op, failed, uid, since_us, id and during.
+        """
         return list(self.call("jobs", **filters))
 
     def stats(self, **filters: Any) -> list[dict[str, Any]]:

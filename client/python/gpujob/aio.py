@@ -108,6 +108,12 @@ class Connection(Ops[Coroutine[Any, Any, Any]]):
     async def buffers(self) -> list[dict[str, Any]]:
         return await asyncio.to_thread(self.blocking.buffers)
 
+    async def active(self, **filters: Any) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(self.blocking.active, **filters)
+
+    async def cancel(self, job: int) -> bool:
+        return await asyncio.to_thread(self.blocking.cancel, job)
+
     async def jobs(self, **filters: Any) -> list[dict[str, Any]]:
         return await asyncio.to_thread(self.blocking.jobs, **filters)
 
