@@ -25,9 +25,10 @@ enum param_type {
     PARAM_ARRAY_NAME, /* a list of them, which the planner has found in the scope */
     PARAM_CHOICE,
     PARAM_CHOICE_OR_FLOATS, /* a choice, or a list of numbers */
+    PARAM_TENSOR,           /* nested lists of up to most_items numbers, or a name that is in the scope */
 };
 
-enum { OP_MAX_PARAMS = 8 };
+enum { OP_MAX_PARAMS = 10 };
 
 struct param {
     const char *name;
@@ -41,6 +42,11 @@ struct param {
     unsigned least_items, most_items; /* of a list; most_items is 0 if it takes none */
 };
 
+struct tensor {
+    struct array_type type; /* of f64 */
+    const double *numbers;
+};
+
 /* A parameter, checked against its description. An absent one holds the fallback, if there is one. What it
  * points to is borrowed until the planner returns. */
 struct param_value {
@@ -52,6 +58,7 @@ struct param_value {
     struct text string;
     const struct param_value *items; /* where a list is taken, one value stands for a list of one */
     size_t count;
+    const struct tensor *tensor; /* NULL where `string` names an array */
 };
 
 struct step {

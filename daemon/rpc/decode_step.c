@@ -41,6 +41,7 @@ static bool read_item(const struct param *param, const msgpack_object *given, st
     case PARAM_ARRAY_NAME:
         return unpack_text(given, &value->string);
     case PARAM_CHOICE:
+    case PARAM_TENSOR:
         break;
     }
     return false;
@@ -56,8 +57,8 @@ static void describe_item(char *out, size_t size, const struct param *param)
     else if (isinf(param->max))
         snprintf(out, size, "%s from %g up", number, param->min);
     else
-        snprintf(out, size, param->above_min ? "%s above %g, up to %g" : "%s from %g to %g", number,
-                 param->min, param->max);
+        snprintf(out, size, param->above_min ? "%s above %.10g, up to %.10g" : "%s from %.10g to %.10g",
+                 number, param->min, param->max);
 }
 
 /* `item` is the part of `given` that is at fault, if it is a list of a right length. */
@@ -70,7 +71,9 @@ static int refuse_param(const struct param *param, const msgpack_object *given, 
         snprintf(name, sizeof name, "%s[%td]", param->name, item - given->via.array.ptr);
         return unpack_refuse(err, name, item, each);
     }
-    if (param->choices && param->most_items)
+    if (param->type == PARAM_TENSOR)
+        snprintf(wanted, sizeof wanted, "nested lists of numbers, or an array's name");
+    else if (param->choices && param->most_items)
         snprintf(wanted, sizeof wanted, "one of %s, or %u numbers from %g to %g",
                  text_join(choices, sizeof choices, param->choices), param->most_items, param->min,
                  param->max);
@@ -102,6 +105,58 @@ static int read_list(const struct param *param, const msgpack_object *given, str
     return 0;
 }
 
+/* Each axis is as long as the first list at its depth. */
+static int read_tensor_shape(const struct param *param, const msgpack_object *given, struct array_type *type,
+                             struct error *err)
+{
+    *type = (struct array_type){.dtype = DTYPE_F64};
+    for (; given->type == MSGPACK_OBJECT_ARRAY; given = given->via.array.ptr) {
+        if (type->rank == ARRAY_MAX_RANK)
+            return error_set(err, ERR_BAD_OP, "%s has more than %d axes", param->name, ARRAY_MAX_RANK);
+        type->shape[type->rank++] = given->via.array.size;
+        if (array_count(type) == 0 || array_count(type) > param->most_items)
+            return error_set(err, ERR_BAD_OP, "%s must hold 1 to %u numbers", param->name, param->most_items);
+    }
+    return 0;
+}
+
+static int read_tensor(const struct param *param, const msgpack_object *given, struct param_value *value,
+                       msgpack_zone *zone, struct error *err)
+{
+    struct array_type type;
+    if (unpack_text(given, &value->string))
+        return 0;
+    if (given->type != MSGPACK_OBJECT_ARRAY)
+        return refuse_param(param, given, NULL, err);
+    if (read_tensor_shape(param, given, &type, err))
+        return ERR_BAD_OP;
+    uint64_t count = array_count(&type);
+    struct tensor *tensor = msgpack_zone_malloc(zone, sizeof *tensor);
+    double *numbers = msgpack_zone_malloc(zone, count * sizeof *numbers);
+    if (!tensor || !numbers)
+        return error_host_memory(err);
+    *tensor = (struct tensor){type, numbers};
+    value->tensor = tensor;
+
+    char text[SHAPE_TEXT_SIZE];
+    for (uint64_t i = 0; i < count; i++) {
+        const msgpack_object *item = given;
+        uint64_t stride = count;
+        for (int axis = 0; axis < type.rank; axis++) {
+            if (item->type != MSGPACK_OBJECT_ARRAY || item->via.array.size != type.shape[axis])
+                return error_set(err, ERR_BAD_OP, "%s is ragged: its first lists give it the shape %s",
+                                 param->name, shape_format(text, &type));
+            stride /= type.shape[axis];
+            item = &item->via.array.ptr[i / stride % type.shape[axis]];
+        }
+        if (!unpack_double(item, &numbers[i]) || !isfinite(numbers[i])) {
+            snprintf(text, sizeof text, "an item of %s", param->name);
+            return unpack_refuse(err, text, item, "a finite number");
+        }
+    }
+    return 0;
+}
+
 /* `given` is NULL if the request leaves the parameter out. */
 static int read_param(const struct param *param, const msgpack_object *given, struct param_value *value,
                       msgpack_zone *zone, struct error *err)
@@ -115,6 +170,8 @@ static int read_param(const struct param *param, const msgpack_object *given, st
         return (value->choice = text_find(value->string, param->choices)) >= 0
                    ? 0
                    : refuse_param(param, given, NULL, err);
+    if (param->type == PARAM_TENSOR)
+        return read_tensor(param, given, value, zone, err);
     if (param->most_items)
         return read_list(param, given, value, zone, err);
     return read_item(param, given, value) ? 0 : refuse_param(param, given, NULL, err);
@@ -174,12 +231,17 @@ int decode_steps(const msgpack_object *list, struct step_request *steps, msgpack
 static void pack_param(const struct param *param, msgpack_packer *packer)
 {
     static const char *const type_names[] = {
-        [PARAM_INT] = "int",           [PARAM_FLOAT] = "float",
-        [PARAM_BOOL] = "bool",         [PARAM_STRING] = "string",
-        [PARAM_EXPRESSION] = "string", [PARAM_CHOICE] = "string",
-        [PARAM_ARRAY_NAME] = "string", [PARAM_CHOICE_OR_FLOATS] = "string|floats",
+        [PARAM_INT] = "int",
+        [PARAM_FLOAT] = "float",
+        [PARAM_BOOL] = "bool",
+        [PARAM_STRING] = "string",
+        [PARAM_EXPRESSION] = "string",
+        [PARAM_CHOICE] = "string",
+        [PARAM_ARRAY_NAME] = "string",
+        [PARAM_CHOICE_OR_FLOATS] = "string|floats",
+        [PARAM_TENSOR] = "string|tensor",
     };
-    bool takes_list = param->most_items > 0 && !param->choices,
+    bool takes_list = param->most_items > 0 && !param->choices && param->type != PARAM_TENSOR,
          is_expression = param->type == PARAM_EXPRESSION;
     msgpack_pack_map(packer, 6 + takes_list + is_expression);
     if (takes_list)

@@ -73,6 +73,9 @@ static int enter_step(struct scope *scope, const struct step_request *request, s
         scope->x = (unsigned)scope_find(scope, request->of);
     for (size_t i = 0; i < op_param_count(request->op); i++) {
         const struct param *param = &request->op->params[i];
+        if (param->type == PARAM_TENSOR && !request->values[i].tensor &&
+            check_known_name(scope, param->name, request->values[i].string, err))
+            return ERR_BAD_OP;
         for (size_t item = 0; param->type == PARAM_ARRAY_NAME && item < request->values[i].count; item++)
             if (check_known_name(scope, param->name, request->values[i].items[item].string, err))
                 return ERR_BAD_OP;

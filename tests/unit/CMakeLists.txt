@@ -25,6 +25,8 @@ foreach(op IN LISTS ops ITEMS indexing)
     op_test(${op})
 endforeach()
 
+target_sources(test_convolve PRIVATE window_reference.c)
+
 unit_test(whole_file gpuctl_commands)
 target_link_options(test_whole_file PRIVATE LINKER:--wrap=access)
 
