@@ -16,6 +16,7 @@ QUESTIONS = [
     ["jobs"],
     ["jobs", "--failed"],
     ["jobs", "--op", "scan"],
+    ["jobs", str(ROWS * 3 // 2)],
     ["stats"],
     ["stats", "--op", "blur", "--since", "1h"],
     ["trace", "-o", "/dev/null"],

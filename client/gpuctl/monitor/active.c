@@ -102,12 +102,10 @@ static int run_active(const struct invocation *call)
     if (failure)
         return failure;
 
-    if (call->values[FLAG_JSON]) {
-        value_write_json(stdout, reply->result);
-        putchar('\n');
-    } else {
+    if (call->values[FLAG_JSON])
+        value_print_json(reply->result);
+    else
         print_list(reply->result);
-    }
     if (!call->values[FLAG_LIMIT] && gpujob_value_count(reply->result) == limit)
         report("those are the first %d jobs; --limit shows more", DEFAULT_JOBS);
     gpujob_reply_free(reply);

@@ -161,8 +161,7 @@ int explain_job(struct gpujob *gpu, uint64_t id, bool json)
 
     const struct gpujob_value *job = status ? NULL : gpujob_value_at(found->result, 0);
     if (job && json) {
-        value_write_json(stdout, job);
-        putchar('\n');
+        value_print_json(job);
     } else if (job) {
         status = print_ended(gpu, job, active->result, active_at_us);
     } else if (!status) {

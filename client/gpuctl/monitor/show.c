@@ -122,6 +122,12 @@ void value_write_json(FILE *out, const struct gpujob_value *value)
     json_write(out, value ? (const msgpack_object *)value : &nil);
 }
 
+void value_print_json(const struct gpujob_value *value)
+{
+    value_write_json(stdout, value);
+    putchar('\n');
+}
+
 void *resize_array(void *array, size_t count, size_t size)
 {
     array = reallocarray(array, count > 0 ? count : 1, size);

@@ -32,5 +32,8 @@ static inline uint64_t value_uint(const struct gpujob_value *map, const char *ke
 /* Writes compact JSON; NULL is null. */
 void value_write_json(FILE *out, const struct gpujob_value *value);
 
+/* The same, as a line on stdout. */
+void value_print_json(const struct gpujob_value *value);
+
 /* Allocates, or ends the program with a message. */
 void *resize_array(void *array, size_t count, size_t size);

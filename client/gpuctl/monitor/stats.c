@@ -9,12 +9,10 @@ static int run_stats(const struct invocation *call)
     int failure = query_stats(call, &reply);
     if (failure)
         return failure;
-    if (call->values[FLAG_JSON]) {
-        value_write_json(stdout, reply->result);
-        putchar('\n');
-    } else {
+    if (call->values[FLAG_JSON])
+        value_print_json(reply->result);
+    else
         log_print_groups(reply->result, SIZE_MAX);
-    }
     gpujob_reply_free(reply);
     return EXIT_DONE;
 }

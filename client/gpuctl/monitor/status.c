@@ -32,8 +32,7 @@ static int run_status(const struct invocation *call)
         return failure;
 
     if (call->values[FLAG_JSON]) {
-        value_write_json(stdout, reply->result);
-        putchar('\n');
+        value_print_json(reply->result);
     } else if (call->values[FLAG_PROMETHEUS]) {
         prometheus_print(reply->result);
     } else {
