@@ -145,7 +145,8 @@ void gpujob_params_int(struct gpujob_params *params, const char *key, int64_t va
 void gpujob_params_float(struct gpujob_params *params, const char *key, double value);
 void gpujob_params_string(struct gpujob_params *params, const char *key, const char *value);
 
-/* Each opens a list or a map, which takes the values that follow until gpujob_params_end. */
+/* Each opens a list or a map, which takes the values that follow until gpujob_params_end. They nest up to 10
+ * deep. */
 void gpujob_params_list(struct gpujob_params *params, const char *key);
 void gpujob_params_map(struct gpujob_params *params, const char *key);
 void gpujob_params_end(struct gpujob_params *params);

@@ -106,7 +106,7 @@ static void open_container(struct gpujob_params *params, const char *key, bool i
     if (!start_value(params, key, &packer))
         return;
     if (params->depth == PARAMS_MAX_DEPTH) {
-        params->mistake = "lists and maps nest deeper than 8 levels";
+        params->mistake = "lists and maps nest deeper than 10 levels";
         return;
     }
     const uint8_t header[5] = {is_list ? TAG_ARRAY32 : TAG_MAP32};

@@ -3,7 +3,7 @@
 #include "client/gpujob.h"
 #include "client/lib/bytes.h"
 
-enum { PARAMS_MAX_DEPTH = 8 };
+enum { PARAMS_MAX_DEPTH = 10 }; /* a list of steps, a step, and a kernel of the highest rank */
 
 /* A zeroed one is an empty map. */
 struct gpujob_params {

@@ -252,6 +252,31 @@ static void graph_has_names_lists_and_halves(void **state)
     gpujob_reply_free(reply);
 }
 
+static void kernel_is_nested_lists(void **state)
+{
+    (void)state;
+    const float impulse[2][3] = {{0, 1, 0}, {0, 0, 0}}, weights[2][3] = {{1, 2, 3}, {4, 5, 6.5f}};
+    struct gpujob_job *job = gpujob_job_new();
+    gpujob_job_input(job, &(struct gpujob_type){GPUJOB_F32, 2, {2, 3}}, impulse);
+    struct gpujob_params *step = gpujob_job_step(job, "convolve");
+    gpujob_params_list(step, "kernel");
+    for (int row = 0; row < 2; row++) {
+        gpujob_params_list(step, NULL);
+        for (int column = 0; column < 3; column++)
+            gpujob_params_float(step, NULL, weights[row][column]);
+        gpujob_params_end(step);
+    }
+    gpujob_params_end(step);
+    gpujob_params_string(step, "border", "wrap");
+
+    struct gpujob_reply *reply;
+    succeeds(run_once(job, &reply));
+    const float *result = reply->data;
+    for (int i = 0; i < 6; i++)
+        assert_true(result[i] == weights[1 - i / 3][i % 3]);
+    gpujob_reply_free(reply);
+}
+
 static void buffers_are_kept_listed_and_freed(void **state)
 {
     (void)state;
@@ -412,6 +437,7 @@ int main(int argc, char **argv)
         TEST(plan_needs_no_data_and_shows_the_daemons_errors),
         TEST(parameter_that_is_set_again_keeps_the_last),
         TEST(each_nested_map_has_keys_of_its_own),
+        TEST(kernel_is_nested_lists),
         TEST(graph_has_names_lists_and_halves),
         TEST(buffers_are_kept_listed_and_freed),
         TEST(file_is_read_and_written_as_a_region),

@@ -70,6 +70,7 @@ int planning_run(struct planning *planning, const struct source *source, const s
                    ? picture_settle_stores(plan, planning->gpu, planning->origin, &planning->notes, err)
                    : plan_fit_inputs(plan, planning->gpu, err);
     if (!code && has_alpha)
-        code = picture_settle_alpha(plan, planning->gpu, &planning->notes, err);
+        code = picture_settle_alpha(plan, planning->gpu, planning->origin && planning->origin->premultiplied,
+                                    &planning->notes, err);
     return code ? code : choose_destination(planning, err);
 }

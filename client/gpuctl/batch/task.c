@@ -264,6 +264,8 @@ static int deliver(struct task *task)
                                          .quality = task->submission->quality,
                                          .is_rearranged = geometry_pixels_move(&task->planning.plan) ||
                                                           task->worker->workload->stack.places_differ};
+    if (task->planning.plan.knows_steps && !task->worker->workload->stack.places_differ)
+        task->write.magnification = geometry_magnification(&task->planning.plan);
     task->job = gpujob_job_new();
     plan_describe(&task->planning.plan, task->job);
     for (int i = 0; i < task->planning.plan.input_count; i++)

@@ -140,6 +140,7 @@ struct writing {
      * `carried`. */
     struct metadata metadata;
     bool has_same_geometry;
+    bool is_rescaled; /* the geometry has changed, and the resolution has followed it */
     unsigned carried;
 };
 

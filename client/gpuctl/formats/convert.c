@@ -158,7 +158,13 @@ static void inherit_metadata(struct writing *writing, const struct image *result
     writing->has_same_geometry = result->height == metadata->height && result->width == metadata->width &&
                                  !writing->options->is_rearranged;
     if (!writing->has_same_geometry) {
-        metadata->resolution = (struct resolution){0};
+        struct resolution old = metadata->resolution;
+        struct extent by = writing->options->magnification;
+        /* Scaling a resolution that stands for "unknown" would make it look measured. */
+        writing->is_rescaled = by.across > 0 && (metadata->kinds & METADATA_RESOLUTION);
+        metadata->resolution = writing->is_rescaled
+                                   ? (struct resolution){old.x * by.across, old.y * by.down, old.metres}
+                                   : (struct resolution){0};
         memset(metadata->georeferencing, 0, sizeof metadata->georeferencing);
     }
     if (!profile_suits(metadata->profile, &writing->image))

@@ -132,12 +132,17 @@ void decoded_release(struct decoded *decoded);
 
 /* Writing */
 
+struct extent {
+    double across, down;
+};
+
 struct write_options {
     enum file_format format;
     const struct origin *origin; /* NULL if the array came from no file */
     int quality;                 /* --quality, 1 to 100, for JPEG and WebP; 0 for the default */
     const char *row_prefix;      /* text only: starts every line; may be NULL */
     bool is_rearranged;          /* the pixels have moved, though the size may be the input's */
+    struct extent magnification; /* if that was only by scaling, the factors; else 0 */
 };
 
 /* Whether the format keeps this dtype and shape (a lossy codec's own error, and widening bf16, aside). */

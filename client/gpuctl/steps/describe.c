@@ -1,5 +1,6 @@
 #include "client/gpuctl/steps/describe.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,22 +29,65 @@ static void describe_value(struct gpujob_params *params, const char *key, const 
         gpujob_params_string(params, key, text);
 }
 
-/* Takes "a,b,c", with any blanks, and also in the brackets that Python prints. */
-static void describe_list(struct gpujob_params *params, const char *key, const char *type, const char *text)
+static char *trim(char *text)
 {
-    size_t length = strlen(text);
-    bool is_bracketed = length > 1 && ((*text == '[' && text[length - 1] == ']') ||
-                                       (*text == '(' && text[length - 1] == ')'));
-    char *copy = or_exit(is_bracketed ? strndup(text + 1, length - 2) : strdup(text));
+    while (isspace((unsigned char)*text))
+        text++;
+    for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+/* The first comma or closing bracket that lies within no brackets that the text opens; else its end. */
+static char *item_end(char *text)
+{
+    for (int depth = 0; *text; text++) {
+        if (depth == 0 && strchr(",])", *text))
+            break;
+        depth += (*text == '[' || *text == '(') - (*text == ']' || *text == ')');
+    }
+    return text;
+}
+
+/* What lies within the brackets that Python prints, if a pair holds the whole text, which is cut; else NULL.
+ */
+static char *open_brackets(char *text)
+{
+    if (*text != '[' && *text != '(')
+        return NULL;
+    char *end = item_end(text + 1);
+    while (*end == ',')
+        end = item_end(end + 1);
+    if (*end != (*text == '[' ? ']' : ')') || end[1])
+        return NULL;
+    *end = '\0';
+    return text + 1;
+}
+
+/* Takes "a,b,c", with any blanks, and cuts it up. Down to `levels`, an item in brackets is a list itself. */
+static void describe_items(struct gpujob_params *params, const char *key, const char *type, char *items,
+                           int levels)
+{
     gpujob_params_list(params, key);
-    for (char *rest = copy; rest && rest[strspn(rest, " ")];) {
-        char *value = strsep(&rest, ",");
-        value += strspn(value, " ");
-        for (char *end = value + strlen(value); end > value && end[-1] == ' ';)
-            *--end = '\0';
-        describe_value(params, NULL, type, value);
+    for (char *rest = trim(items); *rest;) {
+        char *item = rest, *end = item_end(rest);
+        end = strchrnul(end, ',');
+        rest = end + (*end != '\0');
+        *end = '\0';
+        item = trim(item);
+        char *inner = levels > 1 ? open_brackets(item) : NULL;
+        if (inner)
+            describe_items(params, NULL, type, inner, levels - 1);
+        else
+            describe_value(params, NULL, type, item);
     }
     gpujob_params_end(params);
+}
+
+static void describe_list(struct gpujob_params *params, const char *key, const char *type, const char *text)
+{
+    char *copy = or_exit(strdup(text)), *items = trim(copy), *inner = open_brackets(items);
+    describe_items(params, key, type, inner ? inner : items, strstr(type, "tensor") ? ARRAY_MAX_RANK : 1);
     free(copy);
 }
 
@@ -83,8 +127,7 @@ void describe_step(struct gpujob_params *params, const struct chain_step *step,
     gpujob_params_string(params, "of", step->of);
     if (changes->dtype)
         gpujob_params_string(params, "dtype", changes->dtype);
-    if (changes->alpha_from && step_is(step, "greyscale"))
-        gpujob_params_string(params, "alpha", "keep");
+    gpujob_params_string(params, "alpha", changes->alpha);
     for (int i = 0; step->params.flags[i].name; i++) {
         if (step->values[i] && strcmp(step->params.flags[i].name, "expr") == 0)
             describe_expression(params, step->values[i], changes);

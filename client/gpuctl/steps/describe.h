@@ -7,7 +7,8 @@
 struct step_changes {
     const char *dtype; /* to store the result in */
     double scale;      /* to multiply the expression by */
-    /* Alpha goes past the step. An expression's comes from this array, at `alpha_index` of `alpha_axis`. */
+    const char *alpha; /* for the parameter of that name */
+    /* An expression's alpha comes from this array, at `alpha_index` of `alpha_axis`. */
     const char *alpha_from;
     int alpha_axis, alpha_index;
 };

@@ -3,6 +3,7 @@
 #include "protocol/text.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,7 +37,8 @@ static bool spares_rows_and_columns(const char *text, int rank)
 /* Any op that is not listed counts, so that a new one loses metadata with a note rather than falsifies it. */
 static bool lays_out(const struct chain_step *step)
 {
-    static const char *const in_place[] = {"greyscale", "blur", "reduce", "find", "scan", "ansv", NULL};
+    static const char *const in_place[] = {"greyscale", "blur", "window", "convolve", "reduce",
+                                           "find",      "scan", "ansv",   NULL};
     if (step_is(step, "map"))
         return step_value(step, "shape") || indexes_pixels(step_value(step, "expr"));
     return text_find(text_of(value_text(step->op, "name")), in_place) < 0;
@@ -58,15 +60,69 @@ static bool folds_batch_sideways(const struct chain_step *step, int rank, int re
     return rank == 4 && result_rank < 4 && (number == 1 || number == 2);
 }
 
+static bool moves_pixels(const struct plan *plan, int index)
+{
+    const struct chain_step *step = &plan->chain->steps[index];
+    int x = chain_x_of(plan->chain, index);
+    int rank = x == OTHER_INPUT ? 0 : plan_type_of(plan, x)->rank;
+    bool is_harmless = step_is(step, "slice") && spares_rows_and_columns(step_value(step, "index"), rank);
+    return lays_out(step) ? !is_harmless : folds_batch_sideways(step, rank, plan->steps[index].type.rank);
+}
+
 bool geometry_pixels_move(const struct plan *plan)
 {
-    for (int i = 0; i < plan->step_count; i++) {
-        const struct chain_step *step = &plan->chain->steps[i];
-        int x = chain_x_of(plan->chain, i);
-        int rank = x == OTHER_INPUT ? 0 : plan_type_of(plan, x)->rank;
-        bool is_harmless = step_is(step, "slice") && spares_rows_and_columns(step_value(step, "index"), rank);
-        if (lays_out(step) ? !is_harmless : folds_batch_sideways(step, rank, plan->steps[i].type.rank))
+    for (int i = 0; i < plan->step_count; i++)
+        if (moves_pixels(plan, i))
             return true;
-    }
     return false;
+}
+
+/* Both 0 for an array that is no picture. */
+static struct extent size_of(const struct array_type *type)
+{
+    const uint64_t *sizes = type->shape + (type->rank == 4);
+    return type->rank < 2 ? (struct extent){0} : (struct extent){(double)sizes[1], (double)sizes[0]};
+}
+
+static struct extent magnification_of_resize(const struct chain_step *step, struct extent from,
+                                             struct extent to)
+{
+    const char *box = step_value(step, "box"), *fit = step_value(step, "fit");
+    if (box) {
+        double edges[4]; /* the daemon has checked that there are four */
+        for (int i = 0; i < 4; i++) {
+            char *end;
+            edges[i] = strtod(box + strspn(box, "[(, \t\n"), &end);
+            box = end;
+        }
+        from = (struct extent){edges[2] - edges[0], edges[3] - edges[1]};
+    }
+    double across = to.across / from.across, down = to.down / from.down;
+    if (fit && strcmp(fit, "cover") == 0)
+        across = down = fmax(across, down);
+    return (struct extent){across, down};
+}
+
+struct extent geometry_magnification(const struct plan *plan)
+{
+    const struct extent unknown = {0};
+    for (int i = 0; i < plan->step_count; i++)
+        if (moves_pixels(plan, i) && !step_is(&plan->chain->steps[i], "resize"))
+            return unknown;
+
+    struct extent product = {1, 1};
+    for (int value = plan->step_count - 1, x; value != FIRST_INPUT; value = x) {
+        x = chain_x_of(plan->chain, value);
+        if (x == OTHER_INPUT)
+            return unknown;
+        const struct chain_step *step = &plan->chain->steps[value];
+        struct extent from = size_of(plan_type_of(plan, x)), to = size_of(plan_type_of(plan, value));
+        if (step_is(step, "resize")) {
+            struct extent own = magnification_of_resize(step, from, to);
+            product = (struct extent){product.across * own.across, product.down * own.down};
+        } else if (from.across != to.across || from.down != to.down) {
+            return unknown;
+        }
+    }
+    return product;
 }

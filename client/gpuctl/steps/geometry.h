@@ -9,3 +9,6 @@ bool geometry_is_laid_out(const struct plan *plan);
 /* Whether pixels may end in other rows or columns, so that georeferencing and the like would be wrong even if
  * the size stays. */
 bool geometry_pixels_move(const struct plan *plan);
+
+/* How many of the result's pixels span one of the input's; 0 unless nothing but resize has moved them. */
+struct extent geometry_magnification(const struct plan *plan);

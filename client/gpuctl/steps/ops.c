@@ -12,6 +12,12 @@ static const char *const examples[] = {
     "blur --radius 4 --size 1920x1080 --format rgb24 frame.raw",
     "blur --sigma 2 photo.jpg -o soft.png",
     "blur --radius 10 --column Price oil.csv",
+    "window --fn median --radius 2 photo.png -o clean.png",
+    "window --fn mean --length 30 --column Price oil.csv",
+    "window --fn max --axis 0,1,2 --radius 1,4,4 --stack icons/ -o grown.tif",
+    "convolve --kernel '[[0,1,0],[1,-4,1],[0,1,0]]' photo.png -o edges.npy",
+    "convolve --kernel '[[0,-1,0],[-1,5,-1],[0,-1,0]]' photo.png -o sharp.png",
+    "convolve --kernel 1,-1 --column Price oil.csv",
     "map -e '255 - x' photo.png -o negative.png",
     "map -e 'x + y' a.npy --with b.npy -o sum.npy",
     "map -e 'x * [1, 0.9, 0.7]' photo.png -o warm.png",
@@ -50,6 +56,11 @@ static const char *const tasks[][2] = {
     {"flip", "slice --index '::-1', or ':, ::-1' for left to right"},
     {"mirror", "slice --index ':, ::-1'"},
     {"rotate", "transpose --axes 1,0,2 --then slice --index ':, ::-1'"},
+    {"median", "window --fn median --radius R"},
+    {"erode", "window --fn min --radius R"},
+    {"dilate", "window --fn max --radius R"},
+    {"rolling", "window --fn mean --length N"},
+    {"correlate", "convolve --correlate --kernel LIST"},
     {"channel", "slice --index '..., 0'"},
 };
 
@@ -75,7 +86,9 @@ const struct gpujob_value *op_param(const struct gpujob_value *op, int index)
 
 bool param_takes_list(const struct gpujob_value *param)
 {
-    return gpujob_value_bool(gpujob_value_get(param, "list")) || strstr(value_text(param, "type"), "floats");
+    const char *type = value_text(param, "type");
+    return gpujob_value_bool(gpujob_value_get(param, "list")) || strstr(type, "floats") ||
+           strstr(type, "tensor");
 }
 
 static const char *placeholder_of(const struct gpujob_value *param)
@@ -86,6 +99,8 @@ static const char *placeholder_of(const struct gpujob_value *param)
         return "EXPR";
     if (strcmp(type, "bool") == 0)
         return NULL;
+    if (strstr(type, "tensor"))
+        return "LIST|NAME";
     if (strcmp(type, "int") == 0)
         return is_list ? "N,..." : "N";
     if (strcmp(type, "float") == 0)

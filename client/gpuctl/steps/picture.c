@@ -4,10 +4,11 @@
 
 #define note(notes, kind, ...) ((void)snprintf((notes)->text[kind], sizeof(notes)->text[kind], __VA_ARGS__))
 
-/* It stores an expression, and no --dtype says how. */
+/* Its result may be wider than its input, and no --dtype says how to store it. */
 static bool dtype_is_open(const struct chain_step *step)
 {
-    return step_is(step, "map") && !step_value(step, "dtype");
+    return (step_is(step, "map") || step_is(step, "window") || step_is(step, "convolve")) &&
+           !step_value(step, "dtype");
 }
 
 bool picture_store_steps(struct plan *plan, const struct origin *image)
@@ -56,17 +57,20 @@ int picture_settle_stores(struct plan *plan, struct gpujob *gpu, const struct or
     if (!plan->knows_steps)
         return error_set(err, ERR_BAD_REQUEST,
                          "the daemon is older than this gpuctl; restart it, or give map a --dtype");
+    bool any_widened = false;
     for (int i = 0; i < plan->step_count; i++) {
         struct step_changes *changes = &plan->steps[i].changes;
-        if (plan->chain->is_exact && i + 1 < plan->step_count)
+        bool stores_early = !plan->chain->is_exact && step_is(&plan->chain->steps[i], "map");
+        if (changes->dtype && !stores_early && i + 1 < plan->step_count) {
             changes->dtype = NULL;
+            any_widened = true;
+        }
         if (changes->dtype && plan->steps[i].is_truth)
             changes->scale = image->full_scale;
     }
-    if (!plan->chain->is_exact) {
-        note_early_store(plan, gpu, image, notes);
+    note_early_store(plan, gpu, image, notes);
+    if (!any_widened)
         return 0;
-    }
     /* A last step such as blur or slice gives the dtype that it is given. */
     enum dtype wanted = plan->result.dtype;
     int code = plan_ask(plan, gpu, err);
@@ -91,6 +95,7 @@ struct alpha_walk {
     struct plan *plan;
     bool has_alpha[MAX_STEPS]; /* of the steps so far */
     struct picture_notes *notes;
+    bool is_premultiplied; /* so the colours are weighted already */
     bool changed;
 };
 
@@ -158,9 +163,18 @@ static bool follow_alpha(struct alpha_walk *walk, int index)
         has = had && picture_channels(result) == 2;
         if (had && !has && !step_value(step, "alpha"))
             note(walk->notes, NOTE_ALPHA_DROPPED, "greyscale dropped alpha; --keep-alpha keeps it");
+    } else if (step_is(step, "resize") && had) {
+        if (!step_value(step, "alpha") && !walk->is_premultiplied)
+            walk->plan->steps[index].changes.alpha = "weighted";
     } else if (step_is(step, "blur") && had) {
-        note(walk->notes, NOTE_ALPHA_BLURRED,
-             "blur treats alpha like a colour channel, so the colours of clear pixels can show at edges");
+        if (!step_value(step, "alpha") && !walk->is_premultiplied)
+            note(
+                walk->notes, NOTE_ALPHA_BLURRED,
+                "blur treats alpha like a colour channel, so the colours of clear pixels can show at edges%s",
+                step_value(step, "axis") ? "" : "; --alpha weighted prevents that");
+    } else if ((step_is(step, "window") || step_is(step, "convolve")) && had) {
+        note(walk->notes, NOTE_ALPHA_FILTERED, "%s was applied to alpha too, as if it were a colour",
+             step->name);
     } else if (step_is(step, "map") && !spares_alpha(step_value(step, "expr"), picture_channels(result))) {
         const char *source = alpha_source(walk, index);
         has |= source != NULL;
@@ -179,17 +193,17 @@ void picture_prepare_alpha(struct plan *plan)
 {
     for (int i = 0; i < plan->step_count && plan->chain->keeps_alpha; i++)
         if (step_is(&plan->chain->steps[i], "greyscale") && !step_value(&plan->chain->steps[i], "alpha"))
-            plan->steps[i].changes.alpha_from = "x";
+            plan->steps[i].changes.alpha = "keep";
 }
 
-int picture_settle_alpha(struct plan *plan, struct gpujob *gpu, struct picture_notes *notes,
-                         struct error *err)
+int picture_settle_alpha(struct plan *plan, struct gpujob *gpu, bool is_premultiplied,
+                         struct picture_notes *notes, struct error *err)
 {
     if (!plan->knows_steps)
         return plan->chain->keeps_alpha
                    ? error_set(err, ERR_BAD_REQUEST, "the daemon is too old for --keep-alpha; restart it")
                    : 0;
-    struct alpha_walk walk = {.plan = plan, .notes = notes};
+    struct alpha_walk walk = {.plan = plan, .notes = notes, .is_premultiplied = is_premultiplied};
     for (int i = 0; i < plan->step_count; i++)
         walk.has_alpha[i] = follow_alpha(&walk, i);
     return walk.changed ? plan_ask(plan, gpu, err) : 0;

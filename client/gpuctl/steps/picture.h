@@ -8,6 +8,7 @@ enum picture_note {
     NOTE_ALPHA_MAPPED,
     NOTE_ALPHA_DROPPED,
     NOTE_ALPHA_BLURRED,
+    NOTE_ALPHA_FILTERED,
     NOTE_ALPHA_SCALE,
     NOTE_COUNT
 };
@@ -24,13 +25,13 @@ uint64_t picture_channels(const struct array_type *type);
  * is no such step. */
 bool picture_store_steps(struct plan *plan, const struct origin *image);
 
-/* Settles such a plan, once asked: truth values become white, or with --exact only the result is stored so.
- */
+/* Settles such a plan, once asked: truth values become white, and before the last step only maps store so, or
+ * with --exact none. */
 int picture_settle_stores(struct plan *plan, struct gpujob *gpu, const struct origin *image,
                           struct picture_notes *notes, struct error *err);
 
 /* For an input with alpha, before the plan is asked and after. They carry alpha past steps for --keep-alpha,
- * and otherwise note what becomes of it. */
+ * have resize weigh colours by it, and otherwise note what becomes of it. */
 void picture_prepare_alpha(struct plan *plan);
-int picture_settle_alpha(struct plan *plan, struct gpujob *gpu, struct picture_notes *notes,
-                         struct error *err);
+int picture_settle_alpha(struct plan *plan, struct gpujob *gpu, bool is_premultiplied,
+                         struct picture_notes *notes, struct error *err);

@@ -57,6 +57,13 @@ def as_array(value: ArrayLike) -> NDArray[Any]:
     return array
 
 
+def as_weights(kernel: ArrayLike) -> NDArray[np.float64]:
+    array = as_array(kernel)
+    if array.dtype.kind not in "biuf":
+        raise refusal(f"kernel holds {array.dtype}; it must be an array of real numbers")
+    return array.astype(np.float64)
+
+
 def _tensor_refusal(tensor: object) -> Exception:
     return refusal(
         f"an input is a {type(tensor).__name__} that NumPy cannot read; copy it to the host first, as with "

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+from gpujob._buffer import Buffer
+from gpujob._inputs import as_weights
 from gpujob._steps import index_text, joining_step
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ Standard = Literal["bt601", "bt709"]
 Order = Literal["rgb", "bgr"]
 Alpha = Literal["drop", "keep"]
 Border = Literal["inside", "replicate", "reflect", "reflect101", "wrap", "zero"]
+Padding = Literal["replicate", "reflect", "reflect101", "wrap", "zero"]
+Statistic = Literal["median", "min", "max", "mean", "sum", "std", "var"]
 
 
 class Ops(Generic[Result]):
@@ -217,3 +221,62 @@ class Ops(Generic[Result]):
             "reflect" `cba`, "reflect101" `dcb`, "wrap" `bcd` and "zero" `000`.
         """
         return self.run([{"op": "blur", "radius": radius, "sigma": sigma, "border": border}], x, **options)
+
+    def window(
+        self,
+        x: Input,
+        *,
+        fn: Statistic = "median",
+        radius: int | Sequence[int] | None = None,
+        length: int | Sequence[int] | None = None,
+        center: bool | Sequence[bool] = False,
+        axis: int | Sequence[int] | None = None,
+        border: Border = "inside",
+        skip_nan: bool = False,
+        min_count: int = 1,
+        ddof: int = 0,
+        dtype: DTypeLike | None = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Gives a statistic of the box around each element: a median filter, erosion, or a rolling mean.
+
+        fn: the median of an even count is the mean of the middle two.
+        radius: how far the box reaches on each side; 1 by default.
+        length: in place of `radius`, so many elements, ending at this one as in pandas' `rolling`.
+        center: puts a `length` around the element instead, as SciPy does.
+        axis: one or several, for each of which the three above may have a value. By default they are
+            `blur`'s, but above rank 1 a `length` needs it.
+        border: as in `blur`.
+        skip_nan: leaves NaN out, which otherwise makes its windows NaN.
+        min_count: a window with fewer values is NaN; pandas' default is the length.
+        ddof: "std" and "var" divide by the count less this; pandas' is 1.
+        dtype: the result's. By default "min", "max" and a "median" by radius keep x's, a "sum" is 64-bit, and
+            the rest, like everything with a `min_count` above 1, are floats.
+        """
+        box = {"radius": radius, "length": length, "center": center, "axis": axis, "border": border}
+        rule = {"fn": fn, "skip_nan": skip_nan, "min_count": min_count, "ddof": ddof, "dtype": dtype}
+        return self.run([{"op": "window", **box, **rule}], x, **options)
+
+    def convolve(
+        self,
+        x: Input,
+        kernel: Input,
+        *,
+        correlate: bool = False,
+        axis: int | Sequence[int] | None = None,
+        border: Padding = "replicate",
+        dtype: DTypeLike | None = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Convolves with a kernel, as `scipy.ndimage.convolve` does.
+
+        kernel: up to 4,225 weights, with one axis for each that is worked along.
+        correlate: lays the kernel on the array as it is, not reversed.
+        axis: one or several to work along. By default they are `blur`'s.
+        border: as in `blur`, but for "inside".
+        dtype: the result's, to which values are rounded and clamped; "same" is x's. By default a float.
+        """
+        step = {"op": "convolve", "correlate": correlate, "axis": axis, "border": border, "dtype": dtype}
+        if isinstance(kernel, Buffer):
+            return self.run([{**step, "kernel": "y"}], x, kernel, **options)
+        return self.run([{**step, "kernel": as_weights(kernel)}], x, **options)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 INPUT_NAMES = ("x", "y", "z", "w")
 _LAYOUT_OPS = ("slice", "transpose", "reshape", "stack", "concat")
-_IMAGE_OPS = ("greyscale", "grayscale", "blur")
+_IMAGE_OPS = ("greyscale", "grayscale", "blur", "resize", "window", "convolve")
 
 
 class _MaskStep(dict[str, Any]):
@@ -87,12 +87,19 @@ def joining_step(
     }, inputs
 
 
+def unless(value: str, default: str) -> str | None:
+    """Leaves a default out of a step, where giving it would be refused beside another, or by a 1.0 daemon."""
+    return None if value == default else value
+
+
 def gives_scalar(steps: list[Step]) -> bool:
     return bool(steps) and steps[-1].get("op") in ("reduce", "find") and "axis" not in steps[-1]
 
 
 def may_outgrow_inputs(steps: list[Step]) -> bool:
     """Whether the result can have many more elements than inputs that all have one shape."""
+    if any(step.get("op") == "resize" for step in steps):
+        return True
     if len(steps) == 1:
         return "shape" in steps[0] or "[" in str(steps[0].get("expr"))
     return any("expr" in step or "arrays" in step for step in steps)

@@ -137,9 +137,15 @@ static void copy_lines(FILE *out, struct blob lines, const char *const *keys)
     }
 }
 
+static bool has_line(struct blob lines, const char *start)
+{
+    return lines.data && memmem(lines.data, lines.size, start, strlen(start));
+}
+
 static void describe(FILE *out, struct writing *writing)
 {
-    static const char *const of_pixels[] = {"\nunit=", "\nyunit=", "\nxorigin=", "\nyorigin=", NULL};
+    static const char *const units[] = {"\nunit=", "\nyunit=", NULL};
+    static const char *const origins[] = {"\nxorigin=", "\nyorigin=", NULL};
     static const char *const of_pages[] = {
         "\nzunit=", "\nspacing=", "\nzorigin=", "\ntunit=", "\nfinterval=", "\nfps=", NULL};
     static const char *const of_values[] = {
@@ -158,17 +164,22 @@ static void describe(FILE *out, struct writing *writing)
             stack.channels * stack.slices * stack.frames, stack.channels, stack.slices, stack.frames);
     if (stack.channels > 1)
         fputs("\nmode=composite", out);
+    bool is_measured = writing->has_same_geometry || writing->is_rescaled;
+    if (is_measured)
+        copy_lines(out, stack.calibration, units);
     if (writing->has_same_geometry)
-        copy_lines(out, stack.calibration, of_pixels);
-    if (writing->has_same_geometry && has_same_pages)
+        copy_lines(out, stack.calibration, origins);
+    else if (is_measured &&
+             (has_line(stack.calibration, origins[0]) || has_line(stack.calibration, origins[1])))
+        note(writing->notes, "the calibration's origin dropped, as the picture was resized");
+    if (is_measured && has_same_pages)
         copy_lines(out, stack.calibration, of_pages);
     if (image->dtype == writing->origin->dtype)
         copy_lines(out, stack.calibration, of_values);
-    else if (stack.calibration.data &&
-             memmem(stack.calibration.data, stack.calibration.size, of_values[0], strlen(of_values[0])))
+    else if (has_line(stack.calibration, of_values[0]))
         note(writing->notes, "the values' calibration dropped, as their dtype has changed");
     fputc('\n', out);
-    writing->carried |= writing->has_same_geometry ? METADATA_CALIBRATION : 0;
+    writing->carried |= is_measured ? METADATA_CALIBRATION : 0;
 }
 
 bool stack_write(TIFF *tiff, struct writing *writing)

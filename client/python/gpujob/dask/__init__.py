@@ -5,7 +5,8 @@ the whole array, however it is chunked. Each worker uses the daemon that `gpujob
 """
 
 from gpujob.dask._ansv import ansv
-from gpujob.dask._elementwise import blur, greyscale, map
+from gpujob.dask._elementwise import map
+from gpujob.dask._images import blur, convolve, greyscale, window
 from gpujob.dask._layout import concat, reshape, slice, stack, transpose
 from gpujob.dask._reductions import find, reduce
 from gpujob.dask._scan import scan
@@ -16,6 +17,7 @@ __all__ = [
     "ansv",
     "blur",
     "concat",
+    "convolve",
     "find",
     "grayscale",
     "greyscale",
@@ -26,4 +28,5 @@ __all__ = [
     "slice",
     "stack",
     "transpose",
+    "window",
 ]
