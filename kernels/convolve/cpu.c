@@ -1,6 +1,7 @@
 /* A segment of a row is summed at once. For each row of taps, what they read is converted to f64, and then
  * added once for each weight. */
 #include "kernels/convolve/convolve.h"
+#include "kernels/runtime/reals.h"
 #include "kernels/runtime/workers.h"
 
 enum { SEGMENT = 1024, MAX_HALO = 1024, TASK_TERMS = 1 << 20 };
@@ -10,24 +11,6 @@ struct convolve_work {
     const struct step_memory *memory;
     int64_t row, segments_per_row, segments, segments_per_task;
 };
-
-VECTORISED static void widen(double *restrict values, const void *array, enum dtype dtype, int64_t first,
-                             int64_t count)
-{
-#define WIDEN(id, name, type)                                                                                \
-    for (int64_t i = 0; i < (dtype == id ? count : 0); i++)                                                  \
-        values[i] = (double)((const type *)array)[first + i];
-    FOR_EACH_DTYPE(WIDEN)
-}
-
-VECTORISED static void narrow(void *array, enum dtype dtype, int64_t first, const double *restrict values,
-                              int count)
-{
-#define NARROW(id, name, type)                                                                               \
-    for (int i = 0; i < (dtype == id ? count : 0); i++)                                                      \
-        element_store(array, first + i, id, element_of_real(values[i], id));
-    FOR_EACH_DTYPE(NARROW)
-}
 
 VECTORISED static void add_taps(double *restrict sums, int count, const double *restrict values,
                                 int64_t stride, const double *weights, int taps)
@@ -58,7 +41,7 @@ static void read_row(const struct convolve_work *work, double *values, int64_t s
         if (start < 0 || source < 0)
             memset(values + done, 0, (size_t)length * sizeof *values);
         else
-            widen(values + done, work->memory->x, work->plan->from, start + source, length);
+            reals_load(values + done, work->memory->x, work->plan->from, start + source, length);
     }
 }
 
@@ -81,7 +64,7 @@ static void run_segment(const struct convolve_work *work, int64_t segment)
             add_taps(sums, count, values, axis->stride, weights + tap, taps);
         }
     }
-    narrow(work->memory->result, work->plan->to, start + first, sums, count);
+    reals_store(work->memory->result, work->plan->to, start + first, sums, count);
 }
 
 static void convolve_task(void *context, size_t task, unsigned slot)
@@ -100,7 +83,7 @@ void convolve_run_cpu(const struct step *step, const struct step_memory *memory,
     const void *kernel = plan->kernel_value < 0 ? plan->weights : memory->values[plan->kernel_value];
     double *weights = memory->scratch;
     for (int tap = 0; tap < plan->taps && memory->slice.index == 0; tap++)
-        widen(&weights[tap], kernel, plan->weight_dtype, weight_index(&plan->order, tap), 1);
+        reals_load(&weights[tap], kernel, plan->weight_dtype, weight_index(&plan->order, tap), 1);
 
     const struct box_axis *axis = &plan->box.axes[plan->box.count - 1];
     struct convolve_work work = {.plan = plan, .memory = memory, .row = axis->size * axis->stride};

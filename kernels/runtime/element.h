@@ -7,9 +7,11 @@
 
 #ifdef __CUDA_ARCH__
 #define UNROLLED _Pragma("unroll")
+#define UNROLLED_BY_4 _Pragma("unroll 4")
 #define ROLLED _Pragma("unroll 1")
 #else
 #define UNROLLED
+#define UNROLLED_BY_4
 #define ROLLED
 #endif
 

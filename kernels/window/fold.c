@@ -2,7 +2,9 @@
  * pyramid. */
 #include "kernels/window/fold.h"
 
-enum { MAX_TOP_NODES = 32 /* in one core */ };
+/* A core is read as it is up to the first length. Past that, the pyramid grows until a core has few of its
+ * top nodes. */
+enum { MAX_PLAIN_CORE = 32, MAX_TOP_NODES = 12 };
 
 static enum state_kind kind_of(const struct window_rule *rule)
 {
@@ -55,7 +57,8 @@ static struct fold_pass pass_along(const struct window_plan *plan, int a, enum b
     pass.rule.to = is_last ? plan->rule.to : plan->rule.from;
     for (int earlier = 0; earlier < a; earlier++)
         pass.zeros *= plan->box.axes[earlier].length;
-    for (int64_t core = min_i64(axis.length - pass.run + 1, axis.size); core > MAX_TOP_NODES; core /= FAN)
+    int64_t core = min_i64(axis.length - pass.run + 1, axis.size);
+    for (; core > (pass.levels ? MAX_TOP_NODES : MAX_PLAIN_CORE); core /= FAN)
         pass.levels++;
     return pass;
 }

@@ -152,7 +152,7 @@ PORTABLE struct state fold_range(const struct fold_pass *pass, struct fold_line 
                 total = state_merge(pass->kind, total, fold_input(pass, j < leading ? index : index + jump));
         } else {
             struct state nodes = state_empty(pass->kind);
-            ROLLED
+            UNROLLED_BY_4
             for (int j = 0; j < count; j++, index += stride)
                 nodes =
                     state_merge(pass->kind, nodes,

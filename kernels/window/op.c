@@ -1,4 +1,5 @@
 #include "kernels/window/fold.h"
+#include "kernels/window/median_tile.h"
 #include "kernels/window/sweeps.h"
 
 #ifdef GPUJOB_HAVE_CUDA
@@ -77,6 +78,11 @@ static double plan_method(struct step *step, struct window_plan *plan, const str
         step->scratch_bytes = sweep_count > 1 ? array_bytes(&step->x) : 0;
         return sweep_count * size * (3 + (sweeps[0].up + sweeps[0].down) / 25.0);
     }
+    if (!on_gpu && doubling_suits(plan)) {
+        plan->method = METHOD_DOUBLING;
+        step->scratch_bytes = doubling_scratch_bytes(plan, target->cpu_threads);
+        return fold_cost(plan);
+    }
     if (plan->rule.fn != WINDOW_MEDIAN) {
         plan->method = METHOD_FOLD;
         step->scratch_bytes = fold_scratch_bytes(plan, target->backend);
@@ -84,12 +90,13 @@ static double plan_method(struct step *step, struct window_plan *plan, const str
     }
     plan->method = on_gpu && suits_network(plan) ? METHOD_NETWORK : METHOD_MEDIAN;
     step->scratch_bytes = on_gpu ? 0 : median_cpu_scratch_bytes(plan, target->cpu_threads);
-    double general = 40 + volume * (16 + 2 * size);
-    if (plan->method == METHOD_MEDIAN)
-        return general;
-    const struct box_axis *axes = plan->box.axes;
-    double frame = (axes[0].length - 1) * (1 / (double)axes[0].size + 1 / (double)axes[1].size);
-    return size + volume * (size < 4 ? 0.4 : 0.8) + frame * general;
+    if (plan->method == METHOD_NETWORK) {
+        const struct box_axis *axes = plan->box.axes;
+        double frame = (axes[0].length - 1) * (1 / (double)axes[0].size + 1 / (double)axes[1].size);
+        return size + volume * ((size < 4 ? 0.4 : 0.9) + frame * (5 + 3 * size));
+    }
+    struct median_tile tile = median_tile_plan(&plan->box);
+    return 20 + (60 + 14 * size) * tile.capacity / (tile.height * tile.width);
 }
 
 static int window_plan(struct step *step, const struct param_value *values, const struct scope *scope,
@@ -116,7 +123,12 @@ static int window_plan(struct step *step, const struct param_value *values, cons
 static void window_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers)
 {
     const struct window_plan *plan = step->plan;
-    (plan->method == METHOD_MEDIAN ? median_run_cpu : fold_run_cpu)(plan, memory, workers);
+    if (plan->method == METHOD_MEDIAN)
+        median_run_cpu(plan, memory, workers);
+    else if (plan->method == METHOD_DOUBLING)
+        doubling_run_cpu(plan, memory, workers);
+    else
+        fold_run_cpu(plan, memory, workers);
 }
 
 #ifdef GPUJOB_HAVE_CUDA
@@ -124,14 +136,16 @@ static int window_run_cuda(const struct step *step, const struct step_memory *me
                            struct error *err)
 {
     const struct window_plan *plan = step->plan;
-    if (plan->method == METHOD_NETWORK)
+    if (plan->method == METHOD_NETWORK) {
         network_launch(plan, memory, stream);
-    if (plan->method == METHOD_FOLD)
-        fold_launch(plan, memory, stream);
-    else if (plan->method == METHOD_SWEEPS)
+        frame_launch(plan, memory, stream);
+    } else if (plan->method == METHOD_SWEEPS) {
         sweeps_launch(plan, memory, stream);
-    else
+    } else if (plan->method == METHOD_MEDIAN) {
         median_launch(plan, memory, stream);
+    } else {
+        fold_launch(plan, memory, stream);
+    }
     return cuda_check(cudaGetLastError(), "launching window", err);
 }
 #endif

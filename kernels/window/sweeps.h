@@ -9,7 +9,7 @@ extern "C" {
 #endif
 
 enum {
-    MAX_SWEEPS = 16,
+    MAX_SWEEPS = 24,
     SWEEP_MAX_REACH = 64 /* up or down */,
     SWEEP_MAX_REACH_BYTES = 128 /* left or right */
 };

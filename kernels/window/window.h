@@ -20,10 +20,11 @@ struct window_rule {
 };
 
 enum window_method {
-    METHOD_FOLD,    /* anything but a median */
-    METHOD_MEDIAN,  /* any median */
-    METHOD_SWEEPS,  /* on a GPU: most minima and maxima of images and volumes */
-    METHOD_NETWORK, /* on a GPU: small square medians of images */
+    METHOD_FOLD,     /* anything but a median */
+    METHOD_MEDIAN,   /* any median */
+    METHOD_DOUBLING, /* on a CPU: most minima, maxima, sums and means */
+    METHOD_SWEEPS,   /* on a GPU: most minima and maxima of images and volumes */
+    METHOD_NETWORK,  /* on a GPU: small square medians of images */
 };
 
 struct window_plan {
@@ -50,18 +51,24 @@ PORTABLE uint64_t window_midpoint(const struct window_rule *rule, uint64_t low_k
 uint64_t median_cpu_scratch_bytes(const struct window_plan *plan, unsigned threads);
 void median_run_cpu(const struct window_plan *plan, const struct step_memory *memory,
                     struct workers *workers);
+bool doubling_suits(const struct window_plan *plan);
+uint64_t doubling_scratch_bytes(const struct window_plan *plan, unsigned threads);
+void doubling_run_cpu(const struct window_plan *plan, const struct step_memory *memory,
+                      struct workers *workers);
 void fold_run_cpu(const struct window_plan *plan, const struct step_memory *memory, struct workers *workers);
 
 enum { NETWORK_MAX_SIDE = 7, NETWORK_MAX_CHANNELS = 4, NETWORK_MAX_ROW = 1 << 22 };
 
 /* These only enqueue, and leave any failure for cudaGetLastError. The network leaves rubbish wherever a box
- * reaches outside its image, which median_launch then replaces. */
+ * reaches outside its image, which frame_launch then replaces. */
 void fold_launch(const struct window_plan *plan, const struct step_memory *memory,
                  struct CUstream_st *stream);
 void sweeps_launch(const struct window_plan *plan, const struct step_memory *memory,
                    struct CUstream_st *stream);
 void network_launch(const struct window_plan *plan, const struct step_memory *memory,
                     struct CUstream_st *stream);
+void frame_launch(const struct window_plan *plan, const struct step_memory *memory,
+                  struct CUstream_st *stream);
 void median_launch(const struct window_plan *plan, const struct step_memory *memory,
                    struct CUstream_st *stream);
 

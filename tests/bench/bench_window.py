@@ -48,6 +48,9 @@ REQUIRED = [
     (convolve(7, 7), FLOATS, 2.5, 1.5),
 ]
 
+# CuPy takes seconds to compile each filter.
+BESIDE_CUPY = [(window("median", 2), GREY), (window("min", 1), GREY), (convolve(3, 3), FLOATS)]
+
 NEIGHBOURS = [
     *(
         (step, x)
@@ -74,13 +77,13 @@ SWEEPS = {
     "median by radius": (
         functools.partial(window, "median"),
         ("u8", 2048, 2048),
-        (1, 2, 3, 4, 5, 6, 8, 12, 16),
+        (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32),
         lambda r: (2 * r + 1) ** 2,
     ),
     "min by radius": (
         functools.partial(window, "min"),
         GREY,
-        (1, 2, 4, 7, 8, 16, 32, 64, 65, 128, 256, 512, 1024, 1025, 4096),
+        (1, 2, 4, 7, 8, 16, 32, 64, 65, 128, 192, 256, 384, 512, 768, 1024, 1536, 1537, 4096),
         lambda r: 1,
     ),
     "std by length": (
@@ -147,10 +150,10 @@ def measure(client, floor, step, x):
         return run_us(client, [step], buffer, runs=5), floor(bytes_of(*x) + bytes_of(result["dtype"], *x[1:]))
 
 
-def peer_us(module, step, array, wait=lambda: None):
+def peer_us(module, step, array, asarray=np.asarray, wait=lambda: None):
     """The better of two runs of the same work by scipy.ndimage, or by CuPy's copy of it."""
     if step["op"] == "convolve":
-        work = functools.partial(module.convolve, array, np.asarray(step["kernel"], array.dtype, like=array))
+        work = functools.partial(module.convolve, array, asarray(step["kernel"], array.dtype))
     else:
         work = functools.partial(getattr(module, FILTERS[step["fn"]]), array, 2 * step["radius"] + 1)
     times = []
@@ -168,19 +171,17 @@ def cupy_us(step, x):
         from cupyx.scipy import ndimage as cupy_ndimage
     except ImportError:
         return None
-    if "length" in step:
-        return None
     array = cupy.asarray(
         np.resize(np.random.default_rng(1).integers(0, 256, 999_983).astype(DTYPES[x[0]]), x[1:])
     )
-    return peer_us(cupy_ndimage, step, array, cupy.cuda.Device().synchronize)
+    return peer_us(cupy_ndimage, step, array, cupy.asarray, cupy.cuda.Device().synchronize)
 
 
 def on_gpu(client, floor):
     table = Table("Windows", "Work", "µs", "× floor", "CuPy, × floor", "Must", "Aim")
     for step, x, must, aim in REQUIRED:
         us, least = measure(client, floor, step, x)
-        theirs = cupy_us(step, x)
+        theirs = cupy_us(step, x) if (step, x) in BESIDE_CUPY else None
         table.row(
             describe(step, x),
             round(us),
