@@ -59,6 +59,7 @@ struct param_value {
     const struct param_value *items; /* where a list is taken, one value stands for a list of one */
     size_t count;
     const struct tensor *tensor; /* NULL where `string` names an array */
+    bool is_list; /* as given, and not one value */
 };
 
 struct step {

@@ -90,7 +90,7 @@ static int refuse_param(const struct param *param, const msgpack_object *given, 
 static int read_list(const struct param *param, const msgpack_object *given, struct param_value *value,
                      msgpack_zone *zone, struct error *err)
 {
-    bool is_list = given->type == MSGPACK_OBJECT_ARRAY;
+    bool is_list = value->is_list = given->type == MSGPACK_OBJECT_ARRAY;
     const msgpack_object *objects = is_list ? given->via.array.ptr : given;
     value->choice = -1;
     value->count = is_list ? given->via.array.size : 1;

@@ -1,295 +1,223 @@
-/* The CPU blur. A task takes a tile of the image a row at a time: it sums the columns into a line, fills the
- * line's margins by the border, sums along the line and divides. Its lines live on the stack. */
+/* The CPU's passes. A task gathers a tile of neighbouring lines as doubles, with their borders, in an order
+ * that makes each tap one offset. Its tiles live on the stack. */
 #include "kernels/blur/blur.h"
 #include "kernels/blur/cpu_loops.h"
 #include "kernels/runtime/workers.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 enum {
-    MAX_TAPS = 2 * BLUR_MAX_RADIUS + 1,
-    MAX_LINE = 4 * BLUR_MAX_RADIUS * IMAGE_MAX_CHANNELS, /* samples: a strip, and margins as wide together */
-    MIN_STRIP = 4096, /* samples: long enough to stream, with lines that stay in the cache */
-    TASK_SAMPLES = 1 << 17,
-    DIRECT_BOX_TAPS = 12, /* up to here a box is summed like a Gaussian */
-    RADIX = 4,            /* of the partial sums of a wider one */
-    MAX_LEVELS = 4,
+    USUAL_TILE = 1 << 13, /* elements, margins included */
+    MAX_TILE = 1 << 15,
+    MAX_LINES = 128,
+    TASK_ELEMENTS = 1 << 15,
 };
 
-struct blur {
+#define FOR_EACH_PASS_DTYPE(X) FOR_EACH_IMAGE_DTYPE(X) X(DTYPE_I32, i32, int32_t)
+
+struct pass {
     const struct blur_plan *plan;
-    const struct blur_loops *loops;
-    const char *in;
-    char *out;
-    size_t pixel_bytes, pixel_sum_bytes;
-    int radius_y;
-    double scale_x; /* of the weights along a row */
-    int64_t strip_width, strips, band_height, bands;
-    double weights[BLUR_MAX_RADIUS + 1];
-    double half_totals[BLUR_MAX_RADIUS + 1]; /* half the centre's weight, and those out to each distance */
-};
-
-/* Columns of the image that lie side by side in a tile's line, from `place` on. In pixels. */
-struct segment {
-    int64_t place, column, width;
+    const struct blur_pass *own;
+    bool keeps_sums; /* for the next pass to divide */
+    const void *in;
+    void *out;
+    int64_t lines, positions; /* of a whole tile */
+    int64_t strips, bands, tiles, task_tiles;
+    double weights[BLUR_MAX_RADIUS + 1], half_totals[BLUR_MAX_RADIUS + 1];
 };
 
 struct tile {
-    const struct blur *blur;
-    int64_t first_row; /* of its image, in the batch */
-    int64_t left, width, top;
-    struct segment segments[3];
-    int segment_count;
-    int64_t shared_until; /* the row before which `shared` holds */
-    struct term terms[MAX_TAPS];
-    int term_count;
-    /* Of any type of sum. */
-    _Alignas(64) double shared[MAX_LINE], levels[MAX_LEVELS][MAX_LINE];
-    _Alignas(64) double sums[MAX_LINE / 2 + LINE_SLACK], line[MAX_LINE + LINE_SLACK];
+    int64_t origin; /* the element at position 0 of its first line */
+    int64_t first, positions, lines;
 };
 
-static char *pixel_at(const struct tile *tile, void *line, int64_t place)
+VECTORISED static void read_elements(double *restrict to, const void *array, enum dtype dtype, int64_t first,
+                                     int64_t count)
 {
-    return (char *)line + place * tile->blur->pixel_sum_bytes;
+#define READ(id, name, type)                                                                                 \
+    if (dtype == id)                                                                                         \
+        for (int64_t i = 0; i < count; i++)                                                                  \
+            to[i] = ((const type *)array)[first + i];
+    FOR_EACH_PASS_DTYPE(READ)
 }
 
-/* The weight that a window centred on `at` is divided by. */
-static double window_total(const struct blur *blur, int radius, int64_t at, int64_t length)
+/* Integers are rounded down. */
+VECTORISED static void write_elements(void *array, enum dtype dtype, int64_t first,
+                                      const double *restrict from, int64_t count)
 {
-    if (blur->plan->border != BORDER_INSIDE)
-        return 2 * blur->half_totals[radius];
-    return blur->half_totals[MIN(radius, at)] + blur->half_totals[MIN(radius, length - 1 - at)];
+#define WRITE(id, name, type)                                                                                \
+    if (dtype == id)                                                                                         \
+        for (int64_t i = 0; i < count; i++)                                                                  \
+            ((type *)array)[first + i] =                                                                     \
+                (type)(id == DTYPE_F32 || id == DTYPE_F64 ? from[i] : floor(from[i]));
+    FOR_EACH_PASS_DTYPE(WRITE)
 }
 
-/* What the weights down the columns are multiplied by, for the windows of row `y`. */
-static double scale_y(const struct blur *blur, int64_t y)
+/* How many positions from `at` on, before `end`, lie side by side in memory. */
+static int64_t adjacent_positions(const struct blur_pass *pass, const struct tile *tile, int64_t at,
+                                  int64_t end)
 {
-    return blur->loops->fixed_point ? 1 / window_total(blur, blur->radius_y, y, blur->plan->image.height) : 1;
+    return tile->lines == pass->inner && at >= 0 && at < pass->length ? MIN(end, pass->length) - at : 1;
 }
 
-static void add_row(struct tile *tile, int64_t y, double weight)
+static void gather(double *values, const struct pass *pass, const struct tile *tile)
 {
-    const struct blur *blur = tile->blur;
-    const struct blur_plan *plan = blur->plan;
-    int64_t row = border_source(plan->border, y, plan->image.height);
-    if (row >= 0)
-        tile->terms[tile->term_count++] =
-            (struct term){blur->in + (tile->first_row + row) * plan->image.width * blur->pixel_bytes,
-                          weight * plan->prescale};
-}
-
-static void add_rows(struct tile *tile, int64_t from, int64_t to)
-{
-    for (int64_t y = from; y < to; y++)
-        add_row(tile, y, 1);
-}
-
-/* Sets `line` to `base` plus the rows added since the last call. */
-static void combine_rows(struct tile *tile, double *line, double *base)
-{
-    int channels = tile->blur->plan->image.channels;
-    for (const struct segment *part = tile->segments; part < tile->segments + tile->segment_count; part++)
-        tile->blur->loops->combine_samples(pixel_at(tile, line, part->place),
-                                           base ? pixel_at(tile, base, part->place) : NULL, tile->terms,
-                                           tile->term_count, part->column * channels, part->width * channels);
-    tile->term_count = 0;
-}
-
-/* The same where the rows are one that enters the tile's own line and one that leaves it. */
-static void slide_rows(struct tile *tile)
-{
-    const struct blur *blur = tile->blur;
-    const char *entering = tile->terms[0].line, *leaving = tile->terms[1].line;
-    for (const struct segment *part = tile->segments; part < tile->segments + tile->segment_count; part++)
-        blur->loops->slide_down(
-            pixel_at(tile, tile->line, part->place), entering + part->column * blur->pixel_bytes,
-            leaving + part->column * blur->pixel_bytes, part->width * blur->plan->image.channels);
-    tile->term_count = 0;
-}
-
-static void sum_columns(struct tile *tile, int64_t y)
-{
-    const struct blur *blur = tile->blur;
-    int radius = blur->radius_y, taps = 2 * radius + 1;
-    bool box = blur->plan->falloff == 0, is_float = dtype_is_float(blur->plan->image.dtype);
-    if (box && !is_float && y > tile->top) {
-        add_row(tile, y + radius, 1);
-        add_row(tile, y - radius - 1, -1);
-        if (blur->loops->slide_down && tile->term_count == 2)
-            slide_rows(tile);
+    const struct blur_pass *own = pass->own;
+    int64_t end = tile->first + tile->positions + own->radius;
+    double *to = values;
+    for (int64_t at = tile->first - own->radius, count; at < end; at += count, to += count * tile->lines) {
+        int64_t source = border_source(pass->plan->border, at, own->length);
+        count = adjacent_positions(own, tile, at, end);
+        if (source < 0)
+            memset(to, 0, tile->lines * sizeof *to);
         else
-            combine_rows(tile, tile->line, tile->line);
-    } else if (box && is_float && taps > DIRECT_BOX_TAPS) {
-        /* Floats never subtract. Instead a group of rows shares the sum that all their windows hold. */
-        int group = (int)sqrt(taps);
-        if (y >= tile->shared_until) {
-            tile->shared_until = y + group;
-            add_rows(tile, y + group - 1 - radius, y + radius + 1);
-            combine_rows(tile, tile->shared, NULL);
+            read_elements(to, pass->in, own->from, tile->origin + source * own->inner, count * tile->lines);
+    }
+    for (double *pixel = values; own->weigh_channels && pixel < to; pixel += own->weigh_channels)
+        for (int colour = 0; colour < own->weigh_channels - 1; colour++)
+            pixel[colour] *= pixel[own->weigh_channels - 1];
+}
+
+/* A box is a few sums of 1, 2, 4... elements, each made in place from the one before. Nothing is subtracted.
+ */
+VECTORISED static void sum_boxes(double *restrict sums, double *values, const struct tile *tile, int taps,
+                                 double prescale)
+{
+    int64_t count = tile->positions * tile->lines, valid = count + (taps - 1) * tile->lines,
+            offset = tile->lines;
+    for (int64_t i = 0; i < valid; i++)
+        values[i] *= prescale;
+    memcpy(sums, values, count * sizeof *sums); /* `taps` is odd */
+    for (int64_t span = tile->lines; (taps /= 2) > 0; span *= 2) {
+        valid -= span;
+        for (int64_t i = 0; i < valid; i++)
+            values[i] += values[i + span];
+        for (int64_t i = 0; taps % 2 && i < count; i++)
+            sums[i] += values[offset + i];
+        offset += taps % 2 * 2 * span;
+    }
+}
+
+static void sum_gaussians(double *sums, const double *values, const struct pass *pass,
+                          const struct tile *tile)
+{
+    struct term terms[2 * BLUR_MAX_RADIUS + 1];
+    int radius = pass->own->radius;
+    for (int k = 0; k <= 2 * radius; k++)
+        terms[k] =
+            (struct term){values + k * tile->lines, pass->weights[abs(k - radius)] * pass->own->prescale};
+    blur_loops_for(DTYPE_F64, 0)
+        ->combine_sums(sums, NULL, terms, 2 * radius + 1, 0, tile->positions * tile->lines);
+}
+
+/* Turns the colours' sums into colours, which are ready to be rounded down if they are integers. */
+static void unweigh(double *restrict means, const double *restrict sums, int64_t count,
+                    const struct blur_pass *pass)
+{
+    int channels = pass->unweigh_channels;
+    double lowest = pass->to == DTYPE_I16 ? INT16_MIN : 0;
+    double highest = pass->to == DTYPE_U8 ? UINT8_MAX : lowest + UINT16_MAX;
+    for (int64_t alpha = channels - 1; alpha < count; alpha += channels)
+        for (int64_t i = alpha - channels + 1; i < alpha; i++) {
+            double colour = sums[i] == 0 && sums[alpha] == 0 ? 0 : sums[i] / sums[alpha];
+            means[i] = dtype_is_float(pass->to) ? colour : MIN(MAX(colour + 0.5, lowest), highest);
         }
-        add_rows(tile, y - radius, tile->shared_until - 1 - radius);
-        add_rows(tile, tile->shared_until - group + radius + 1, y + radius + 1);
-        combine_rows(tile, tile->line, tile->shared);
-    } else {
-        double scale = scale_y(blur, y);
-        for (int k = -radius; k <= radius; k++)
-            add_row(tile, y + k, blur->weights[abs(k)] * scale);
-        combine_rows(tile, tile->line, NULL);
-    }
 }
 
-/* Fills places that no segment covers. What they repeat is always in the first segment. */
-static void fill_margin(struct tile *tile, int64_t from, int64_t to)
+/* Integer results are ready to be rounded down. A box's count is odd or its ties are exact, so they round up.
+ */
+VECTORISED static void divide(double *restrict means, const double *restrict sums, const struct pass *pass,
+                              const struct tile *tile)
 {
-    const struct blur_plan *plan = tile->blur->plan;
-    int64_t origin = tile->left - plan->radius;
-    for (int64_t place = from; place < to; place++) {
-        int64_t column = border_source(plan->border, origin + place, plan->image.width);
-        memcpy(pixel_at(tile, tile->line, place), pixel_at(tile, tile->line, column - origin),
-               tile->blur->pixel_sum_bytes);
+    const struct blur_pass *own = pass->own;
+    bool inside = pass->plan->border == BORDER_INSIDE;
+    double half = dtype_is_float(own->to) ? -0.0 : 0.5, earlier[MAX_LINES];
+    for (int64_t line = 0; line < tile->lines; line++)
+        earlier[line] =
+            pass->plan->exact ? blur_earlier_counts(pass->plan, tile->origin + line) : own->prescale;
+    for (int64_t at = tile->first, i = 0; at < tile->first + tile->positions; at++) {
+        double total = pass->half_totals[inside ? MIN(own->radius, at) : own->radius] +
+                       pass->half_totals[inside ? MIN(own->radius, own->length - 1 - at) : own->radius];
+        for (int64_t line = 0; line < tile->lines; line++, i++) {
+            double mean = sums[i] / (total * earlier[line]) + half;
+            /* Rounding must not carry a mean of finite values to infinity. */
+            means[i] = fabs(mean) > DBL_MAX && fabs(sums[i]) <= DBL_MAX ? copysign(DBL_MAX, mean) : mean;
+        }
     }
+    if (own->unweigh_channels)
+        unweigh(means, sums, tile->positions * tile->lines, own);
 }
 
-/* A wide box is a few sums of 1, 4, 16... pixels, and each such level is a sum of the one below. */
-static int collect_box_terms(struct tile *tile)
+static void blur_tile(const struct pass *pass, int64_t index)
 {
-    const struct blur *blur = tile->blur;
-    int taps = 2 * blur->plan->radius + 1, count = 0;
-    int64_t place = 0, width = tile->width + taps - 1;
-    double *line = tile->line;
-    for (int level = 0, span = 1;; level++, span *= RADIX, taps /= RADIX) {
-        bool last = taps <= DIRECT_BOX_TAPS;
-        for (int i = 0; i < (last ? taps : taps % RADIX); i++, place += span)
-            tile->terms[count++] = (struct term){pixel_at(tile, line, place), 1};
-        if (last)
-            return count;
-        struct term parts[RADIX];
-        for (int i = 0; i < RADIX; i++)
-            parts[i] = (struct term){pixel_at(tile, line, i * span), 1};
-        line = tile->levels[level];
-        width -= (RADIX - 1) * span;
-        blur->loops->combine_sums(line, NULL, parts, RADIX, 0, width * blur->plan->image.channels);
-    }
-}
-
-static void sum_line(struct tile *tile)
-{
-    const struct blur *blur = tile->blur;
-    int radius = blur->plan->radius, count = 0;
-    if (!blur->loops->combine_sums) {
-        slide_along_line((int32_t *)tile->sums, (int32_t *)tile->line, tile->width, 2 * radius + 1,
-                         blur->plan->image.channels);
-        return;
-    }
-    if (blur->plan->falloff == 0)
-        count = collect_box_terms(tile);
+    const struct blur_pass *own = pass->own;
+    int64_t left = index % pass->strips * pass->lines,
+            first = index / pass->strips % pass->bands * pass->positions;
+    const struct tile tile = {index / pass->strips / pass->bands * own->length * own->inner + left, first,
+                              MIN(pass->positions, own->length - first), MIN(pass->lines, own->inner - left)};
+    _Alignas(64) double values[MAX_TILE], sums[MAX_TILE];
+    gather(values, pass, &tile);
+    if (own->falloff == 0)
+        sum_boxes(sums, values, &tile, 2 * own->radius + 1, own->prescale);
     else
-        for (int k = -radius; k <= radius; k++)
-            tile->terms[count++] =
-                (struct term){pixel_at(tile, tile->line, radius + k), blur->weights[abs(k)] * blur->scale_x};
-    blur->loops->combine_sums(tile->sums, NULL, tile->terms, count, 0,
-                              tile->width * blur->plan->image.channels);
-}
+        sum_gaussians(sums, values, pass, &tile);
+    if (!pass->keeps_sums)
+        divide(values, sums, pass, &tile);
 
-static void store_row(struct tile *tile, int64_t y)
-{
-    const struct blur *blur = tile->blur;
-    const struct blur_plan *plan = blur->plan;
-    const struct image *image = &plan->image;
-    double scale = plan->prescale * blur->scale_x * scale_y(blur, y);
-    double total_y = window_total(blur, blur->radius_y, y, image->height) * scale;
-    int64_t margin = plan->border == BORDER_INSIDE ? plan->radius : 0, right = tile->left + tile->width;
-    for (int64_t x = tile->left, end; x < right; x = end) {
-        end = x >= margin && x < image->width - margin ? MIN(right, image->width - margin) : x + 1;
-        blur->loops->divide(blur->out + ((tile->first_row + y) * image->width + x) * blur->pixel_bytes,
-                            pixel_at(tile, tile->sums, x - tile->left),
-                            total_y * window_total(blur, plan->radius, x, image->width),
-                            (end - x) * image->channels);
+    const double *from = pass->keeps_sums ? sums : values;
+    for (int64_t at = first, end = first + tile.positions, count; at < end;
+         at += count, from += count * tile.lines) {
+        count = adjacent_positions(own, &tile, at, end);
+        write_elements(pass->out, own->to, tile.origin + at * own->inner, from, count * tile.lines);
     }
 }
 
-static void find_segments(struct tile *tile)
-{
-    const struct blur_plan *plan = tile->blur->plan;
-    int64_t width = plan->image.width;
-    int64_t from = tile->left - plan->radius, to = tile->left + tile->width + plan->radius;
-    struct segment *next = tile->segments;
-    *next++ = (struct segment){MAX(-from, 0), MAX(from, 0), MIN(to, width) - MAX(from, 0)};
-    if (plan->border == BORDER_WRAP && tile->blur->strips > 1) {
-        if (from < 0)
-            *next++ = (struct segment){0, width + from, -from};
-        if (to > width)
-            *next++ = (struct segment){width - from, 0, to - width};
-    }
-    tile->segment_count = (int)(next - tile->segments);
-}
-
-static void blur_tile(void *context, size_t task, unsigned slot)
+static void blur_tiles(void *context, size_t task, unsigned slot)
 {
     (void)slot;
-    const struct blur *blur = context;
-    const struct blur_plan *plan = blur->plan;
-    struct tile tile; /* too large to clear */
-    tile.blur = blur;
-    tile.left = (int64_t)task % blur->strips * blur->strip_width;
-    tile.width = MIN(blur->strip_width, plan->image.width - tile.left);
-    tile.top = (int64_t)task / blur->strips % blur->bands * blur->band_height;
-    tile.first_row = (int64_t)task / blur->strips / blur->bands * plan->image.height;
-    tile.shared_until = tile.term_count = 0;
-    find_segments(&tile);
+    const struct pass *pass = context;
+    int64_t first = (int64_t)task * pass->task_tiles;
+    for (int64_t index = first; index < MIN(first + pass->task_tiles, pass->tiles); index++)
+        blur_tile(pass, index);
+}
 
-    int64_t places = tile.width + 2 * plan->radius;
-    bool repeats = !border_is_blank(plan->border) && tile.segment_count == 1;
-    memset(tile.line, 0, places * blur->pixel_sum_bytes + LINE_SLACK * sizeof(int32_t));
-    for (int64_t y = tile.top; y < MIN(tile.top + blur->band_height, plan->image.height); y++) {
-        sum_columns(&tile, y);
-        if (repeats) {
-            fill_margin(&tile, 0, tile.segments[0].place);
-            fill_margin(&tile, tile.segments[0].place + tile.segments[0].width, places);
-        }
-        sum_line(&tile);
-        store_row(&tile, y);
-    }
+static void run_pass(const struct blur_plan *plan, int stage, const struct step_memory *memory,
+                     struct workers *workers)
+{
+    const struct blur_pass *own = &plan->passes[stage];
+    struct pass pass = {.plan = plan,
+                        .own = own,
+                        .keeps_sums = plan->exact && stage < plan->pass_count - 1,
+                        .in = blur_stage_input(plan, memory, stage),
+                        .out = blur_stage_result(plan, memory, stage)};
+    blur_fill_weights(pass.weights, pass.half_totals, own->radius, own->falloff);
+
+    /* Whole pixels across, and at least as long as the margins. */
+    int64_t margins = 2 * own->radius, least = MAX(2 * margins, 1);
+    pass.lines = MIN(own->inner, MIN(MAX_LINES, MAX_TILE / least / IMAGE_MAX_CHANNELS * IMAGE_MAX_CHANNELS));
+    pass.positions =
+        MIN(own->length, MIN(MAX(USUAL_TILE / pass.lines, 2 * least), MAX_TILE / pass.lines) - margins);
+    pass.strips = divide_up(own->inner, pass.lines);
+    pass.bands = divide_up(own->length, pass.positions);
+    pass.tiles = own->outer * pass.bands * pass.strips;
+    pass.task_tiles = divide_up(TASK_ELEMENTS, pass.lines * (pass.positions + margins));
+    uint64_t tasks = divide_up(pass.tiles, pass.task_tiles);
+    parallel_for_part(workers, slice_part(memory->slice, stage, plan->pass_count, tasks, 1), blur_tiles,
+                      &pass);
 }
 
 void blur_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers)
 {
     const struct blur_plan *plan = step->plan;
-    const struct image *image = &plan->image;
-    if (plan->radius == 0) {
+    if (plan->image.method == BLUR_CPU) {
+        blur_image_on_cpu(&plan->image, memory->x, memory->result, memory->slice, workers);
+    } else if (plan->pass_count == 0) {
         struct part own = slice_part(memory->slice, 0, 1, array_bytes(&step->x), 1);
         memcpy((char *)memory->result + own.first, (const char *)memory->x + own.first, own.count);
-        return;
     }
-
-    struct blur blur = {
-        .plan = plan,
-        .in = memory->x,
-        .out = memory->result,
-        .pixel_bytes = image->channels * dtype_size(image->dtype),
-        .radius_y = plan->vertical ? plan->radius : 0,
-    };
-    int64_t window = (2 * plan->radius + 1) * (2 * blur.radius_y + 1);
-    if (plan->falloff > 0)
-        blur.loops = fixed_point_loops_for(image, plan->radius);
-    if (!blur.loops)
-        blur.loops = blur_loops_for(image->dtype, plan->falloff == 0 ? window : 0);
-    blur.pixel_sum_bytes = image->channels * blur.loops->sum_size;
-    for (int k = 0; k <= plan->radius; k++) {
-        blur.weights[k] = exp(-plan->falloff * k * k);
-        blur.half_totals[k] = k == 0 ? 0.5 : blur.half_totals[k - 1] + blur.weights[k];
-    }
-    blur.scale_x = blur.loops->fixed_point ? 0.5 / blur.half_totals[plan->radius] : 1;
-
-    /* Tiles several radii across, so that little of the work is on margins. */
-    int strip_samples = MIN(MAX(MIN_STRIP, 8 * plan->radius * image->channels), MAX_LINE / 2);
-    blur.strip_width = MIN(strip_samples / image->channels, image->width);
-    int64_t task_rows = TASK_SAMPLES / (blur.strip_width * image->channels);
-    blur.band_height = 1 + MAX(task_rows, plan->falloff == 0 ? 4 * blur.radius_y : 0);
-    blur.strips = divide_up(image->width, blur.strip_width);
-    blur.bands = divide_up(image->height, blur.band_height);
-    parallel_for_part(workers, slice_part(memory->slice, 0, 1, image->batch * blur.bands * blur.strips, 1),
-                      blur_tile, &blur);
+    for (int stage = 0; stage < plan->pass_count; stage++)
+        run_pass(plan, stage, memory, workers);
 }

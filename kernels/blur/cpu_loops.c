@@ -123,6 +123,14 @@ DEFINE_INTEGER_LOOPS(i16, int16_t, INT16_MIN)
 DEFINE_WIDE_LOOPS(u16, uint16_t, 0)
 DEFINE_WIDE_LOOPS(i16, int16_t, INT16_MIN)
 
+void blur_fill_weights(double *weights, double *half_totals, int radius, double falloff)
+{
+    for (int k = 0; k <= radius; k++) {
+        weights[k] = exp(-falloff * k * k);
+        half_totals[k] = k == 0 ? 0.5 : half_totals[k - 1] + weights[k];
+    }
+}
+
 const struct blur_loops *blur_loops_for(enum dtype dtype, int64_t window)
 {
 #define IN_FLOATS(name) sizeof(float), combine_##name, combine_f32, divide_##name, NULL, false

@@ -30,6 +30,9 @@ struct blur_loops {
     bool fixed_point;
 };
 
+/* By distance from the centre: a tap's weight, and half the centre's weight with those out to there. */
+void blur_fill_weights(double *weights, double *half_totals, int radius, double falloff);
+
 /* Loops whose sums are exact for a box of `window` pixels; 0 for a Gaussian. */
 const struct blur_loops *blur_loops_for(enum dtype dtype, int64_t window);
 

@@ -3,73 +3,61 @@
 
 #include <cstring>
 
-static int count_multiprocessors()
+static void launch_copy(const step_memory &memory, uint64_t bytes, cudaStream_t stream)
 {
-    int device = 0, count = 1;
-    cudaGetDevice(&device);
-    cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
-    return count;
-}
-
-int blur::Launch::band_rows(int64_t strips, int blocks_per_sm, int unit, int tallest) const
-{
-    static const int multiprocessors = count_multiprocessors();
-    const image &image = plan.image;
-    uint64_t wave = multiprocessors * blocks_per_sm, all_strips = items * image.batch * strips;
-    uint64_t waves = divide_up(all_strips * divide_up(image.height, tallest), wave);
-    return divide_up(image.height, waves * wave / all_strips * unit) * unit;
-}
-
-static void launch_copy(const blur::Launch &launch, uint64_t bytes)
-{
-    const part own = slice_part(launch.slice, 0, 1, divide_up(bytes, DEVICE_ALIGNMENT), 1);
+    const part own = slice_part(memory.slice, 0, 1, divide_up(bytes, DEVICE_ALIGNMENT), 1);
     const uint64_t first = own.first * DEVICE_ALIGNMENT;
-    for (unsigned i = 0; i < launch.items && own.count > 0; i++)
-        cudaMemcpyAsync(static_cast<char *>(launch.arrays.of[i].out) + first,
-                        static_cast<const char *>(launch.arrays.of[i].in) + first,
-                        smaller(own.count * DEVICE_ALIGNMENT, bytes - first), cudaMemcpyDefault,
-                        launch.stream);
+    if (own.count > 0)
+        cudaMemcpyAsync(static_cast<char *>(memory.result) + first,
+                        static_cast<const char *>(memory.x) + first,
+                        smaller(own.count * DEVICE_ALIGNMENT, bytes - first), cudaMemcpyDefault, stream);
+}
+
+static void launch_image(const blur::Launch &launch)
+{
+    switch (launch.plan.method) {
+    case BLUR_NONE:
+    case BLUR_CPU:
+        break;
+    case BLUR_NINE:
+        return blur::launch_nine(launch);
+    case BLUR_NARROW:
+        return blur::launch_narrow(launch);
+    case BLUR_MATRIX:
+        return launch.plan.falloff == 0 ? blur::launch_matrix_box(launch)
+                                        : blur::launch_matrix_gaussian(launch);
+    case BLUR_RUNNING:
+        return blur::launch_running(launch);
+    case BLUR_TILE:
+        return blur::launch_tile(launch);
+    }
+}
+
+static void launch_pass(const blur::Launch &launch, const blur_plan &plan, const blur_pass &pass)
+{
+    if (pass.sum == DTYPE_F16)
+        blur::launch_halves_pass(launch, plan, pass);
+    else if (plan.exact || (pass.falloff == 0 && 2 * pass.radius + 1 >= PASS_WIDE_BOX))
+        blur::launch_box_pass(launch, plan, pass);
+    else
+        blur::launch_taps_pass(launch, plan, pass);
 }
 
 static void launch_together(const launch_item *const *items, unsigned count, cudaStream_t stream)
 {
-    const step *step = items[0]->step;
-    blur::Launch launch{
-        *static_cast<const blur_plan *>(step->plan), {}, count, items[0]->memory.slice, 0, 1, stream};
-    for (unsigned i = 0; i < count; i++)
-        launch.arrays.of[i] = {items[i]->memory.x, items[i]->memory.result};
-    switch (launch.plan.method) {
-    case BLUR_COPY:
-        launch_copy(launch, array_bytes(&step->x));
-        break;
-    case BLUR_NINE:
-        blur::launch_nine(launch);
-        break;
-    case BLUR_MATRIX:
-        if (launch.plan.falloff == 0)
-            blur::launch_matrix_box(launch);
+    const blur_plan &plan = *static_cast<const blur_plan *>(items[0]->step->plan);
+    const unsigned stages = blur_stage_count(&plan), first_pass = stages - plan.pass_count;
+    for (unsigned i = 0; i < count && stages == 0; i++)
+        launch_copy(items[i]->memory, array_bytes(&items[i]->step->x), stream);
+    for (unsigned stage = 0; stage < stages; stage++) {
+        blur::Launch launch{plan.image, {}, count, items[0]->memory.slice, stage, stages, stream};
+        for (unsigned i = 0; i < count; i++)
+            launch.arrays.of[i] = {blur_stage_input(&plan, &items[i]->memory, stage),
+                                   blur_stage_result(&plan, &items[i]->memory, stage)};
+        if (stage < first_pass)
+            launch_image(launch);
         else
-            blur::launch_matrix_gaussian(launch);
-        break;
-    case BLUR_RUNNING:
-        blur::launch_running(launch);
-        break;
-    case BLUR_TILE:
-        blur::launch_tile(launch);
-        break;
-    case BLUR_PASSES:
-        launch.phases = 2;
-        for (unsigned i = 0; i < count; i++)
-            launch.arrays.of[i].out = items[i]->memory.scratch;
-        blur::launch_columns(launch);
-        launch.phase++;
-        for (unsigned i = 0; i < count; i++)
-            launch.arrays.of[i] = {items[i]->memory.scratch, items[i]->memory.result};
-        blur::launch_rows(launch);
-        break;
-    case BLUR_ROWS:
-        blur::launch_rows(launch);
-        break;
+            launch_pass(launch, plan, plan.passes[stage - first_pass]);
     }
 }
 
@@ -79,7 +67,7 @@ int blur_run_cuda(const launch_item *items, size_t count, cudaStream_t stream, e
     for (size_t first = 0; first < count; first++) {
         if (launched[first])
             continue;
-        // Plans start zeroed and hold no pointer, so equal blurs have equal bytes.
+        // A plan holds no pointer, so equal bytes mean equal blurs.
         const launch_item *alike[MAX_BATCH];
         unsigned found = 0;
         for (size_t i = first; i < count; i++)

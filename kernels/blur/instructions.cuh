@@ -9,15 +9,23 @@
 namespace blur
 {
 
-// Starts a copy from global to shared memory.
-__device__ inline void copy_async(uint4 *to, const uint4 *from)
+// Starts a copy from global to shared memory, of 4, 8 or some 16 bytes.
+template <class T>
+__device__ void copy_async(T *to, const T *from)
 {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(unsigned(__cvta_generic_to_shared(to))),
-                 "l"(from)
-                 : "memory");
+    const unsigned address = __cvta_generic_to_shared(to);
+    if constexpr (sizeof(T) < 16)
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(sizeof(T))
+                     : "memory");
+    else
+#pragma unroll
+        for (unsigned at = 0; at < sizeof(T); at += 16)
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address + at),
+                         "l"(reinterpret_cast<const char *>(from) + at)
+                         : "memory");
 #else
-    *to = __ldg(from);
+    *to = *from;
 #endif
 }
 
@@ -41,6 +49,16 @@ __device__ void await_copy_groups()
 __device__ inline void load_fragments(unsigned (&words)[4], const void *row)
 {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(unsigned(__cvta_generic_to_shared(row)))
+                 : "memory");
+}
+
+// The same for matrices of f16 that are transposed on the way: lane 4g + t gets column g of rows 2t and 2t
+// + 1.
+__device__ inline void load_transposed_fragments(unsigned (&words)[4], const void *row)
+{
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                  : "r"(unsigned(__cvta_generic_to_shared(row)))
                  : "memory");
@@ -124,6 +142,14 @@ __device__ inline int unhoisted(int value)
     return value;
 }
 
+template <class T>
+__device__ const T *unhoisted(const T *global)
+{
+    asm volatile("" : "+l"(global));
+    __builtin_assume(__isGlobal(global));
+    return global;
+}
+
 // Within one ulp.
 __device__ inline float reciprocal(float value)
 {
@@ -135,6 +161,20 @@ __device__ inline unsigned pack_halves(float low, float high)
 {
     __half2_raw pair = __floats2half2_rn(low, high);
     return pair.x | unsigned(pair.y) << 16;
+}
+
+// Two f16 of the bytes of `word` that digits 0 and 2 of the selector pick, where 4 picks a 1. Its other
+// digits are 5, which puts 0x64 above each byte: from 1024 on, an f16 counts in ones.
+__device__ inline unsigned bytes_as_halves(unsigned word, unsigned selector)
+{
+    asm("sub.f16x2 %0, %1, %2;" : "=r"(word) : "r"(__byte_perm(word, 0x6401, selector)), "r"(0x64006400));
+    return word;
+}
+
+__device__ inline unsigned multiply_halves(unsigned a, unsigned b)
+{
+    asm("mul.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
 }
 
 __device__ inline float round_to_half(float value)

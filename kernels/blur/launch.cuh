@@ -1,4 +1,5 @@
-// The launchers of blur's kernels, one for each blur_method, and what they share on the host.
+// The launchers of blur's kernels, one for each blur_method and each kind of pass, and what they share on the
+// host.
 #pragma once
 
 #include "kernels/blur/blur.h"
@@ -9,6 +10,10 @@ namespace blur
 {
 
 constexpr int DEFAULT_SHARED_BYTES = 48 << 10; // what a block may have without asking
+
+int multiprocessors();
+// The shared memory that a block may have if `blocks` are to fit an SM.
+int shared_bytes_each(int blocks);
 
 // What a kernel reads and writes for each of the items that share its launch, which blockIdx.y counts.
 struct Arrays {
@@ -68,7 +73,7 @@ inline TileGrid tile_grid(int64_t width, int strip_width, int64_t height, int ba
 
 // One kernel's part in a slice of a step, for all the items that share the plan.
 struct Launch {
-    const blur_plan &plan;
+    const image_blur &plan;
     Arrays arrays;
     unsigned items;
     struct slice slice;
@@ -88,8 +93,8 @@ struct Launch {
         const part own = slice_part(slice, phase, phases, tiles, 1);
         if (own.count == 0)
             return;
-        if (shared_bytes > DEFAULT_SHARED_BYTES)
-            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+        if (shared_bytes > DEFAULT_SHARED_BYTES) // always to the same, since other threads launch it too
+            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_each(1));
         grid.first = own.first;
         const dim3 blocks(tiles > INT32_MAX ? 0 : own.count, items); // 0 fails the launch
         kernel<<<blocks, threads, shared_bytes, stream>>>(arrays, grid, rest...);
@@ -101,7 +106,10 @@ void launch_matrix_box(const Launch &launch);
 void launch_matrix_gaussian(const Launch &launch);
 void launch_running(const Launch &launch);
 void launch_tile(const Launch &launch);
-void launch_columns(const Launch &launch); // samples to sums
-void launch_rows(const Launch &launch);    // to samples, from sums if the plan is vertical
+void launch_narrow(const Launch &launch);
+
+void launch_taps_pass(const Launch &launch, const blur_plan &plan, const blur_pass &pass);
+void launch_box_pass(const Launch &launch, const blur_plan &plan, const blur_pass &pass);
+void launch_halves_pass(const Launch &launch, const blur_plan &plan, const blur_pass &pass);
 
 } // namespace blur

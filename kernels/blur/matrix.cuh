@@ -7,6 +7,7 @@
 //   PAD, DEPTH                the bytes that it reaches on each side, and the steps that it spans
 //   TILES, TILE_PITCH         the tiles of a warp, and how far apart they lie
 //   BLOCKS                    how many should fit an SM
+//   WEIGHTED                  whether colours are weighted by alpha; then unweigh(means, sums) gives them
 //   Sum, BOX                  as in Window
 //   stored(weight)            a weight as the tensor cores will see it
 //   warp_left()               where a warp's first tile lies in the strip
@@ -69,7 +70,7 @@ __host__ __device__ inline int matrix_lag(int radius)
 
 template <class Filter>
 __global__ void __launch_bounds__(STRIP_THREADS, Filter::BLOCKS)
-    blur_matrix(const __grid_constant__ Arrays arrays, TileGrid grid, blur_plan plan, int band_height)
+    blur_matrix(const __grid_constant__ Arrays arrays, TileGrid grid, image_blur plan, int band_height)
 {
     using Shared = MatrixShared<Filter>;
     using Sum = typename Filter::Sum;
@@ -83,8 +84,8 @@ __global__ void __launch_bounds__(STRIP_THREADS, Filter::BLOCKS)
         strip.start_load(shared.in[stage]);
 
     const int radius = plan.radius, channels = plan.image.channels, lag = matrix_lag(radius);
-    const Window<Sum, Filter::BOX> window(plan, shared.table);
-    window.fill(plan, threadIdx.x, [](Sum weight) { return Filter::stored(weight); });
+    const Window<Sum, Filter::BOX> window(plan.radius, plan.border, shared.table);
+    window.fill(plan.falloff, threadIdx.x, [](Sum weight) { return Filter::stored(weight); });
     strip.find_margin_sources(shared.margin_sources);
     __syncthreads();
 #pragma unroll 1
@@ -146,6 +147,8 @@ __global__ void __launch_bounds__(STRIP_THREADS, Filter::BLOCKS)
 #pragma unroll
                 for (int x = 0; x < 4; x++)
                     means[x] = mean(sums[i / 2][half][x], half, left + x);
+                if constexpr (Filter::WEIGHTED)
+                    filter.unweigh(means, sums[i / 2][half]);
                 to[half * 8 * ROW_WORDS + left / 4] = pack_samples<uint8_t>(means);
             }
         };
@@ -168,7 +171,7 @@ template <class Filter, class... Wider>
 void launch_first_fit(const Launch &launch)
 {
     using Shared = MatrixShared<Filter>;
-    const blur_plan &plan = launch.plan;
+    const image_blur &plan = launch.plan;
     const image &image = plan.image;
     if constexpr (sizeof...(Wider) > 0)
         if (plan.radius * image.channels > Filter::PAD || matrix_lag(plan.radius) >= Filter::DEPTH)

@@ -10,7 +10,7 @@ namespace
 template <int PAD_, int DEPTH_, int TILES_, int BLOCKS_>
 struct Box {
     using Sum = int;
-    static constexpr bool BOX = true;
+    static constexpr bool BOX = true, WEIGHTED = false;
     static constexpr int PAD = PAD_, DEPTH = DEPTH_, TILES = TILES_, BLOCKS = BLOCKS_;
     static constexpr int PAIRS = PAD / CHUNK + 1; // of chunks, that a tile reads
 

@@ -1,5 +1,6 @@
 // The u8 Gaussian in f16, summed in f32. Results are divided by the total of the weights as rounded, so each
 // pass is off by at most 1/16 from its weights, and the rows' sums by 1/8 from their rounding to f16.
+#include "kernels/blur/halves.cuh"
 #include "kernels/blur/matrix.cuh"
 
 namespace blur
@@ -7,21 +8,20 @@ namespace blur
 namespace
 {
 
-template <int PAD_, int DEPTH_, int TILES_, int BLOCKS_>
+template <int PAD_, int DEPTH_, int TILES_, int BLOCKS_, bool WEIGHTED_ = false>
 struct Gaussian {
     using Sum = float;
-    static constexpr bool BOX = false;
+    static constexpr bool BOX = false, WEIGHTED = WEIGHTED_;
     static constexpr int PAD = PAD_, DEPTH = DEPTH_, TILES = TILES_, BLOCKS = BLOCKS_;
     static constexpr int CHUNKS = 2 * PAD / CHUNK + 1; // that a tile reads
-    // A byte with a zero above it is an f16 of SAMPLE_UNIT times its value. Weights are scaled up in return.
-    static constexpr float SAMPLE_UNIT = 0x1p-24f, WEIGHT_SCALE = 0x1p15f;
 
+    const bool has_colour; // if it is weighted: a word is one pixel, not two of grey and alpha
     unsigned across[CHUNKS][4], down[DEPTH][4];
     unsigned history[TILES][DEPTH - 1][2][2] = {}; // by age, half of the columns, and half of the rows
 
     __device__ static float stored(float weight)
     {
-        return round_to_half(weight * WEIGHT_SCALE) / WEIGHT_SCALE;
+        return half_weight(weight);
     }
 
     __device__ static float inverse(float total)
@@ -46,7 +46,7 @@ struct Gaussian {
         return threadIdx.x / 32 * TILES * TILE;
     }
 
-    __device__ explicit Gaussian(const Band<float> &band)
+    __device__ explicit Gaussian(const Band<float> &band) : has_colour(band.channels == 4)
     {
 #pragma unroll
         for (int i = 0; i < 4; i++) {
@@ -65,6 +65,16 @@ struct Gaussian {
         }
     }
 
+    __device__ void unweigh(unsigned (&means)[4], const float (&sums)[4]) const
+    {
+        const auto colour = [](float sum, float alpha) { // saturating makes 0 of 0 / 0
+            return round_product(__saturatef(sum * reciprocal(255 * alpha)), 255);
+        };
+        means[0] = colour(sums[0], has_colour ? sums[3] : sums[1]);
+        means[1] = has_colour ? colour(sums[1], sums[3]) : means[1];
+        means[2] = colour(sums[2], sums[3]);
+    }
+
     __device__ void step(const uint4 *rows, float (&results)[TILES][2][4])
     {
         float sums[TILES][2][4] = {};
@@ -75,6 +85,10 @@ struct Gaussian {
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 unsigned low = __byte_perm(words[i], 0, 0x4140), high = __byte_perm(words[i], 0, 0x4342);
+                if constexpr (WEIGHTED) {
+                    low = multiply_halves(low, bytes_as_halves(words[i], has_colour ? 0x5353 : 0x5451));
+                    high = multiply_halves(high, bytes_as_halves(words[i], 0x5453));
+                }
 #pragma unroll
                 for (int tile = 0; tile < TILES; tile++)
                     if (int chunk = pair + i % 2 - tile; chunk >= 0 && chunk < CHUNKS)
@@ -107,9 +121,13 @@ struct Gaussian {
 
 void launch_matrix_gaussian(const Launch &launch)
 {
-    static_assert(MATRIX_MAX_GAUSSIAN_RADIUS == 32, "the last filter must reach this far");
+    static_assert(MATRIX_MAX_GAUSSIAN_RADIUS == 40 && MATRIX_MAX_REACH == 128 &&
+                      MATRIX_MAX_WEIGHTED_RADIUS == 16,
+                  "the last filters must reach this far");
+    if (launch.plan.weighted)
+        return launch_first_fit<Gaussian<32, 2, 4, 2, true>, Gaussian<64, 3, 2, 2, true>>(launch);
     launch_first_fit<Gaussian<16, 2, 4, 2>, Gaussian<32, 2, 4, 2>, Gaussian<16, 3, 4, 2>,
-                     Gaussian<64, 3, 2, 2>, Gaussian<32, 5, 2, 2>, Gaussian<128, 5, 4, 1>>(launch);
+                     Gaussian<64, 3, 2, 2>, Gaussian<32, 5, 2, 2>, Gaussian<128, 6, 4, 1>>(launch);
 }
 
 } // namespace blur

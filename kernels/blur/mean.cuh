@@ -24,6 +24,13 @@ __device__ unsigned rounded_mean(Sum sum, int count)
     return mean + (remainder >= count);
 }
 
+// The same for whole numbers in f64, whose mean fits 16 bits.
+__device__ inline unsigned rounded_wide_mean(double sum, double count)
+{
+    const float mean = floorf(float(sum) * reciprocal(float(count)));
+    return int(mean) + (2 * fma(-double(mean), count, sum) >= count);
+}
+
 // The same for an odd count of bytes below 2^15, given the float nearest to 1 / count. Read as a float, the
 // sum is subnormal, so the product is rounded to an integer; and it is off by less than its distance from a
 // tie.
@@ -34,6 +41,27 @@ __device__ inline unsigned small_mean(unsigned sum, float inverse)
 
 template <class T>
 constexpr T HIGHEST = std::numeric_limits<T>::max();
+
+template <class T>
+constexpr T LOWEST = std::numeric_limits<T>::lowest();
+
+// Divides many float sums by one total.
+template <class T>
+struct Quotient {
+    T total, inverse;
+
+    __device__ explicit Quotient(T total) : total(total), inverse(1 / total)
+    {
+    }
+
+    // The remainder makes a quotient exact where it can be. It is NaN if the quotient is not finite, and
+    // rounding must not carry a mean of finite values to infinity.
+    __device__ T operator()(T sum) const
+    {
+        const T mean = sum * inverse, better = fma(fma(-mean, total, sum), inverse, mean);
+        return isfinite(better) ? better : isfinite(sum) ? copysign(HIGHEST<T>, sum) : sum;
+    }
+};
 
 // For floats, `total` includes the prescale.
 template <class T, class Sum, class Weight>

@@ -21,7 +21,7 @@ struct RunLoader {
         bool present;
     };
 
-    const blur_plan &plan;
+    const image_blur &plan;
     const T *first; // in the image's first row; it may lie outside
     unsigned row_bytes;
     bool blank;

@@ -34,7 +34,7 @@ struct Tiling {
 struct WholeMean {
     unsigned bias, multiplier, shift, raised;
 
-    explicit WholeMean(const blur_plan &plan)
+    explicit WholeMean(const image_blur &plan)
     {
         unsigned count = (2 * plan.radius + 1) * (2 * plan.radius + 1);
         raised = plan.image.dtype == DTYPE_I16 ? 32768 : 0;
@@ -96,7 +96,7 @@ __device__ __forceinline__ void scan_row(unsigned *run, const int (&columns)[RUN
 
 // Where each sample of a run that crosses an edge comes from.
 template <class Loader>
-__device__ void find_sources(int *sources, int first, const blur_plan &plan, int channels)
+__device__ void find_sources(int *sources, int first, const image_blur &plan, int channels)
 {
     constexpr int BIAS = MAX_THREADS * RUN; // in pixels, to divide a positive number
 #pragma unroll 1
@@ -109,7 +109,7 @@ __device__ void find_sources(int *sources, int first, const blur_plan &plan, int
 
 template <class T, int C>
 __global__ void __launch_bounds__(MAX_THREADS, BLOCKS_PER_SM)
-    blur_running(const __grid_constant__ Arrays arrays, TileGrid grid, blur_plan plan, Tiling tiling,
+    blur_running(const __grid_constant__ Arrays arrays, TileGrid grid, image_blur plan, Tiling tiling,
                  WholeMean whole_mean)
 {
     using Loader = RunLoader<T, RUN>;

@@ -19,7 +19,7 @@ struct Strip {
     using InRows = uint4[STEP_ROWS][IN_CHUNKS];
     using OutRows = uint4[STEP_ROWS][OUT_CHUNKS];
 
-    const blur_plan &plan;
+    const image_blur &plan;
     const int lane = threadIdx.x % ROW_LANES, row = threadIdx.x / ROW_LANES;
     const int own_chunk = row * IN_CHUNKS + lane;
     int row_bytes, left, top, rows;
@@ -30,7 +30,7 @@ struct Strip {
     int first, end;                // the places in a row of InRows that are read from within the image
     int left_margin, margin_count; // how many places before `first`, and in all, come from the border
 
-    __device__ Strip(const uint8_t *images, uint8_t *results, const blur_plan &blur, TileGrid grid,
+    __device__ Strip(const uint8_t *images, uint8_t *results, const image_blur &blur, TileGrid grid,
                      int band_height)
         : plan(blur)
     {

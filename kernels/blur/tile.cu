@@ -21,11 +21,10 @@ struct Tiling {
 
 template <class T, bool BOX>
 __global__ void __launch_bounds__(MAX_THREADS<SumOf<T, BOX>>, 2)
-    blur_tile(const __grid_constant__ Arrays arrays, TileGrid grid, blur_plan plan, Tiling tiling)
+    blur_tile(const __grid_constant__ Arrays arrays, TileGrid grid, image_blur plan, Tiling tiling)
 {
     using Sum = SumOf<T, BOX>;
     const T *in = arrays.in<T>();
-    T *out = arrays.out<T>();
     extern __shared__ int64_t shared[];
     __shared__ int64_t row_offsets[RUN + 2 * TILE_MAX_RADIUS];
     __shared__ Sum table[2 * (TILE_MAX_RADIUS + 1)], row_totals[RUN];
@@ -38,8 +37,8 @@ __global__ void __launch_bounds__(MAX_THREADS<SumOf<T, BOX>>, 2)
     const int64_t x = int64_t(grid.strip()) * (tiling.width / channels) + thread / channels;
     const int channel = thread % channels;
 
-    const Window<Sum, BOX> window(plan, table);
-    window.fill(plan, thread);
+    const Window<Sum, BOX> window(plan.radius, plan.border, table);
+    window.fill(plan.falloff, thread);
     fill_row_offsets<T>(row_offsets, RUN + 2 * plan.radius, top - plan.radius, plan);
     __syncthreads();
 
@@ -73,26 +72,39 @@ __global__ void __launch_bounds__(MAX_THREADS<SumOf<T, BOX>>, 2)
         return;
     const Sum column_total = window.total(x, image.width);
     const int rows = int(min(image.height - top, int64_t(RUN)));
-    out += start + top * row_samples + x * channels + channel;
-    // Totals only fall toward the edges, so the first and the last row speak for all.
-    const Sum whole_total = window.whole_total() * Sum(plan.prescale);
-    if (rows == RUN && row_totals[0] == whole_total && row_totals[RUN - 1] == whole_total) {
-        const Sum total = column_total * whole_total;
+    const auto store = [&](auto *out) {
+        using Result = std::remove_pointer_t<decltype(out)>;
+        const auto mean = [&](int i, Sum total) {
+            if constexpr (std::is_same_v<Result, T>)
+                return mean_of<T>(tile[i * pitch + thread], total);
+            else
+                return tile[i * pitch + thread] * reciprocal(total);
+        };
+        out += start + top * row_samples + x * channels + channel;
+        // Totals only fall toward the edges, so the first and the last row speak for all.
+        const Sum whole_total = window.whole_total() * Sum(plan.prescale);
+        if (rows == RUN && row_totals[0] == whole_total && row_totals[RUN - 1] == whole_total) {
+            const Sum total = column_total * whole_total;
 #pragma unroll
-        for (int i = 0; i < RUN; i++, out += row_samples)
-            *out = mean_of<T>(tile[i * pitch + thread], total);
-        return;
-    }
+            for (int i = 0; i < RUN; i++, out += row_samples)
+                *out = mean(i, total);
+            return;
+        }
 #pragma unroll 1
-    for (int i = 0; i < rows; i++, out += row_samples)
-        *out = mean_of<T>(tile[i * pitch + thread], column_total * row_totals[i]);
+        for (int i = 0; i < rows; i++, out += row_samples)
+            *out = mean(i, column_total * row_totals[i]);
+    };
+    if constexpr (std::is_integral_v<T> && !BOX)
+        if (plan.to_f32)
+            return store(arrays.out<float>());
+    store(arrays.out<T>());
 }
 
 } // namespace
 
 void launch_tile(const Launch &launch)
 {
-    const blur_plan &plan = launch.plan;
+    const image_blur &plan = launch.plan;
     const image &image = plan.image;
     with_types(plan, [&](auto sample, auto box) {
         using T = decltype(sample);

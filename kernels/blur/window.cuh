@@ -14,7 +14,7 @@ using SumOf = std::conditional_t<std::is_floating_point_v<T>, T, std::conditiona
 
 // Calls `launch` with a value of the plan's sample type, and a bool_constant that is true for a box.
 template <class Launcher>
-void with_types(const blur_plan &plan, Launcher launch)
+void with_types(const image_blur &plan, Launcher launch)
 {
 #define LAUNCH(id, name, type)                                                                               \
     if (plan.image.dtype == id)                                                                              \
@@ -37,22 +37,21 @@ struct Window {
         return BOX ? 0 : 2 * (radius + 1);
     }
 
-    __device__ Window(const blur_plan &plan, Sum *table)
-        : radius(plan.radius), inside(plan.border == BORDER_INSIDE), weights(table),
-          half_totals(table + plan.radius + 1)
+    __device__ Window(int radius, border border, Sum *table)
+        : radius(radius), inside(border == BORDER_INSIDE), weights(table), half_totals(table + radius + 1)
     {
     }
 
-    // For all of a block's threads, at least 32; a barrier must follow. `stored` rounds a weight.
+    // The warp whose `thread`s are below 32 does it; a barrier must follow. `stored` rounds a weight.
     template <class Rounding>
-    __device__ void fill(const blur_plan &plan, int thread, Rounding stored) const
+    __device__ void fill(double falloff, int thread, Rounding stored) const
     {
         if constexpr (!BOX) {
             if (thread >= 32)
                 return;
             Sum before = -0.5;
             for (int k = thread; k - thread <= radius; k += 32) {
-                Sum weight = stored(exp(-Sum(plan.falloff) * Sum(k * k))), total = weight;
+                Sum weight = stored(exp(-Sum(falloff) * Sum(k * k))), total = weight;
                 for (int step = 1; step < 32; step *= 2) {
                     Sum other = __shfl_up_sync(~0u, total, step);
                     total += thread >= step ? other : 0;
@@ -66,9 +65,9 @@ struct Window {
         }
     }
 
-    __device__ void fill(const blur_plan &plan, int thread) const
+    __device__ void fill(double falloff, int thread) const
     {
-        fill(plan, thread, [](Sum weight) { return weight; });
+        fill(falloff, thread, [](Sum weight) { return weight; });
     }
 
     __device__ Sum weight(int distance) const
@@ -208,7 +207,7 @@ __device__ Sum widen(T sample, Sum prescale)
 
 // Where the rows from `top` on lie, in bytes from the image's start; negative for a blank row.
 template <class T>
-__device__ void fill_row_offsets(int64_t *offsets, int count, int64_t top, const blur_plan &plan)
+__device__ void fill_row_offsets(int64_t *offsets, int count, int64_t top, const image_blur &plan)
 {
     const int64_t row_bytes = plan.image.width * plan.image.channels * sizeof(T);
 #pragma unroll 1

@@ -23,6 +23,11 @@ static int64_t fold(const char *border, int64_t at, int64_t length)
     return at;
 }
 
+static double weight_of(const struct blur_options *options, int distance)
+{
+    return options->sigma > 0 ? exp(-0.5 * pow(distance / options->sigma, 2)) : 1;
+}
+
 static void add_window(struct window *to, double weight, struct window part)
 {
     to->sum += weight * part.sum;
@@ -42,7 +47,7 @@ void blur_reference(const struct array *x, const struct blur_options *options, u
     double weights[MAX_TAPS] = {0};
     int64_t rows[MAX_TAPS] = {0};
     for (int k = -radius; k <= radius; k++) {
-        weights[radius + k] = options->sigma > 0 ? exp(-0.5 * pow(k / options->sigma, 2)) : 1;
+        weights[radius + k] = weight_of(options, k);
         rows[radius + k] = fold(options->border, y + k, height);
     }
 
@@ -67,4 +72,46 @@ void blur_reference(const struct array *x, const struct blur_options *options, u
             add_window(&windows[i], weights[k], columns[i + k * channels]);
     }
     free(columns);
+}
+
+static void blur_axis(struct window *to, const struct window *from, int64_t count, int64_t length,
+                      int64_t inner, const struct blur_options *options)
+{
+    int radius = options->radius;
+    const struct window blank = {.weight = strcmp(options->border, "zero") == 0 ? from->weight : 0};
+    double weights[MAX_TAPS] = {0};
+    int64_t *sources = calloc(length + 2 * radius, sizeof *sources);
+    for (int k = -radius; k <= radius; k++)
+        weights[radius + k] = weight_of(options, k);
+    for (int64_t at = -radius; at < length + radius; at++)
+        sources[radius + at] = fold(options->border, at, length);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t at = i / inner % length;
+        to[i] = (struct window){0};
+        for (int k = 0; k <= 2 * radius; k++)
+            add_window(&to[i], weights[k],
+                       sources[at + k] < 0 ? blank : from[i + (sources[at + k] - at) * inner]);
+    }
+    free(sources);
+}
+
+struct window *blur_reference_along(const struct array *x, const struct blur_options *options,
+                                    int alpha_channels)
+{
+    int64_t count = (int64_t)array_count(&x->type), inner = count;
+    struct window *windows = calloc(count, sizeof *windows);
+    for (int64_t i = 0; i < count; i++) {
+        double value = array_get(x, i);
+        bool is_colour = alpha_channels && i % alpha_channels != alpha_channels - 1;
+        windows[i] = (struct window){
+            is_colour ? value * (double)array_get(x, i | (alpha_channels - 1)) : value, 1, fabs(value)};
+    }
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        struct window *before = windows;
+        windows = calloc(count, sizeof *windows);
+        inner /= (int64_t)x->type.shape[axis];
+        blur_axis(windows, before, count, (int64_t)x->type.shape[axis], inner, &options[axis]);
+        free(before);
+    }
+    return windows;
 }

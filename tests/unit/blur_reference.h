@@ -18,3 +18,8 @@ struct window {
 /* The windows of samples `first` to `first + count - 1`, which lie in one row. */
 void blur_reference(const struct array *x, const struct blur_options *options, uint64_t first, uint64_t count,
                     struct window *windows);
+
+/* The windows of every element, with options[axis] along each axis; a radius of 0 leaves one alone. If
+ * `alpha_channels` is not 0, each colour is first multiplied by its pixel's alpha. The caller frees them. */
+struct window *blur_reference_along(const struct array *x, const struct blur_options *options,
+                                    int alpha_channels);

@@ -253,7 +253,7 @@ static void every_dtype_channel_count_and_border(void **state)
 static void every_u8_radius_across_tiles(void **state)
 {
     (void)state;
-    for (int round = 0; round < 8 * 34; round += 10 / harness_rounds(10) | 1) {
+    for (int round = 0; round < 8 * 42; round += 10 / harness_rounds(10) | 1) {
         int radius = 1 + round / 8, channels = 1 + round / 2 % 4;
         if (harness_backend() == BACKEND_CPU && radius % 16 != 1)
             continue;
@@ -330,6 +330,173 @@ static void three_million_by_one(void **state)
     }
 }
 
+/* options[axis] is for each axis; one with no radius is left out of `axis`, or sometimes given a 0. */
+static struct array run_along(const struct array *x, const struct blur_options *options, bool weighted,
+                              char *text, size_t size)
+{
+    char lists[3][256] = {{0}};
+    bool gaussian = false;
+    for (int turn = (int)random_below(x->type.rank), i = 0; i < x->type.rank; i++) {
+        int axis = (i + turn) % x->type.rank;
+        bool is_channels = weighted && axis == x->type.rank - 1;
+        gaussian |= options[axis].sigma > 0;
+        if (options[axis].radius == 0 && (is_channels || (*lists[0] && random_below(2))))
+            continue;
+        const double values[] = {axis - (int)random_below(2) * x->type.rank, options[axis].radius,
+                                 options[axis].sigma};
+        for (int list = 0; list < COUNT(lists); list++)
+            snprintf(lists[list] + strlen(lists[list]), 30, "%s%.17g", *lists[list] ? "," : "", values[list]);
+    }
+    snprintf(text, size, "blur border=%s alpha=%s axis=%s radius=%s %s%s", options->border,
+             weighted ? "weighted" : "plain", lists[0], lists[1], gaussian ? "sigma=" : "",
+             gaussian ? lists[2] : "");
+    return run_step(x, "%s", text);
+}
+
+static bool colour_agrees(enum dtype dtype, double value, struct window colour, struct window alpha)
+{
+    double full = dtype_is_float(dtype) ? 1 : dtype == DTYPE_U8 ? 255 : dtype == DTYPE_U16 ? 65535 : 32767;
+    if (alpha.largest == 0)
+        return value == 0;
+    return alpha.sum / alpha.weight < full / 16 ||
+           fabs(value - colour.sum / alpha.sum) <= (dtype_is_float(dtype) ? 1e-4 * colour.largest : 1);
+}
+
+static void check_along(const struct array *x, const struct blur_options *options, bool weighted)
+{
+    char text[1024], shape[SHAPE_TEXT_SIZE];
+    int channels = weighted ? (int)x->type.shape[x->type.rank - 1] : 0;
+    struct array result = run_along(x, options, weighted, text, sizeof text);
+    struct window *windows = blur_reference_along(x, options, channels);
+    bool box = !strstr(text, "sigma");
+    for (uint64_t i = 0, count = array_count(&x->type); i < count; i++) {
+        uint64_t alpha = weighted ? i | (channels - 1) : i;
+        double value = array_get(&result, i);
+        if (!(i == alpha ? agrees(x->type.dtype, box, value, windows[i])
+                         : colour_agrees(x->type.dtype, value, windows[i], windows[alpha])))
+            fail_msg("%s %s, %s: element %zu is %.9g, not %.9g", dtype_names[x->type.dtype],
+                     shape_format(shape, &x->type), text, i, value,
+                     windows[i].sum / (i == alpha ? windows[i].weight : windows[alpha].sum));
+    }
+    free(windows);
+    array_free(&result);
+}
+
+/* Each of the first `axes` axes gets the same options, or its own, or none. */
+static void random_options_along(struct blur_options *options, int rank, int axes, int most_radius,
+                                 bool gaussian)
+{
+    struct blur_options same = random_options(1 + (int)random_below(most_radius), gaussian);
+    bool differ = random_below(2);
+    for (int axis = 0; axis < rank; axis++) {
+        options[axis] = differ ? random_options(1 + (int)random_below(most_radius), gaussian) : same;
+        if (axis >= axes || random_below(4) == 0)
+            options[axis] = (struct blur_options){0};
+        options[axis].border = same.border;
+    }
+}
+
+static void any_axes_of_any_rank(void **state)
+{
+    (void)state;
+    for (int round = 0; round < harness_rounds(harness_backend() == BACKEND_CPU ? 300 : 600); round++) {
+        int rank = 1 + (int)random_below(round % 7 ? 4 : ARRAY_MAX_RANK);
+        uint64_t shape[ARRAY_MAX_RANK], room = 12000;
+        for (int turn = (int)random_below(rank), i = 0; i < rank; i++) {
+            uint64_t size = 1 + random_below(smaller(room, UINT64_C(4) << random_below(rank > 2 ? 5 : 10)));
+            room /= shape[(i + turn) % rank] = size > 4 && random_below(2) ? size / 4 * 4 : size;
+        }
+        struct blur_options options[ARRAY_MAX_RANK];
+        random_options_along(options, rank, rank, rank > 3 ? 6 : 2 << random_below(8), round % 2);
+        struct array x = array_random(dtypes[round % COUNT(dtypes)], rank, shape);
+        check_along(&x, options, false);
+        array_free(&x);
+    }
+}
+
+/* Several segments of a line and several chunks of taps, with each way that lines can lie in memory. */
+static void long_windows_along_one_axis(void **state)
+{
+    (void)state;
+    const uint64_t inners[] = {1, 2, 3, 4, 5, 8, 37};
+    for (int round = 0; round < harness_rounds(harness_backend() == BACKEND_CPU ? 20 : 70); round++) {
+        uint64_t inner = inners[round % COUNT(inners)];
+        struct blur_options along =
+            random_options(inner < 5 && round % 3 == 0 ? 1024 : 30 + (int)random_below(400), round % 2);
+        struct array x =
+            array_random(dtypes[round % COUNT(dtypes)], SHAPE(2, 300 + random_below(6000 / inner), inner));
+        check_along(&x, (struct blur_options[]){{0, 0, along.border}, along, {0, 0, along.border}}, false);
+        array_free(&x);
+    }
+}
+
+static void volumes(void **state)
+{
+    (void)state;
+    for (int round = 0; round < harness_rounds(COUNT(dtypes) * 4); round++) {
+        struct blur_options same = random_options(round < 10 ? 8 : 2, round % 2);
+        struct array x = array_random(dtypes[round % COUNT(dtypes)], SHAPE(19, 35, 24 + random_below(20)));
+        check_along(&x, (struct blur_options[]){same, same, same}, false);
+        array_free(&x);
+    }
+    /* The greatest sums that there are. */
+    struct array x = constant_image(DTYPE_U16, SHAPE(3, 2, 40), 65535);
+    struct array result = run_step(&x, "blur axis=0,1,2 radius=1024 border=wrap");
+    assert_memory_equal(result.data, x.data, array_bytes(&x.type));
+    array_free(&result);
+    array_free(&x);
+}
+
+static void u8_gaussians_of_narrow_images(void **state)
+{
+    (void)state;
+    for (int round = 0; round < harness_rounds(harness_backend() == BACKEND_CPU ? 24 : 120); round++) {
+        uint64_t channels = 1 + round % 4, width = 2 + random_below(128 / channels - 1);
+        struct blur_options options = random_options(1 + (int)random_below(MIN(width, 41)), true);
+        check_random(DTYPE_U8,
+                     SHAPE(1 + random_below(round % 7 ? 3 : 900), 2 + random_below(70), width, channels),
+                     options);
+    }
+}
+
+static void colours_weighted_by_alpha(void **state)
+{
+    (void)state;
+    for (int round = 0; round < harness_rounds(160); round++) {
+        enum dtype dtype = round % 3 ? dtypes[round % COUNT(dtypes)] : DTYPE_U8;
+        uint64_t channels = random_below(2) ? 2 : 4, width = 1 + random_below(round % 4 ? 60 : 300);
+        struct array x =
+            array_random(dtype, SHAPE(1 + random_below(2), 1 + random_below(30), width, channels));
+        for (uint64_t pixel = 0, count = array_count(&x.type) / channels; pixel < count; pixel++) {
+            uint64_t alpha = (pixel + 1) * channels - 1;
+            array_set(&x, alpha,
+                      pixel % width < width / 3 ? 0 : floorl(fabsl(array_get(&x, alpha)) * 1023) / 1024);
+        }
+        struct blur_options options[4];
+        random_options_along(options, 4, 3, round % 11 ? 18 : 100, random_below(3));
+        if (round % 2)
+            options[0] = (struct blur_options){0, 0, options->border};
+        check_along(&x, options, true);
+        array_free(&x);
+    }
+}
+
+static void known_weighted_pixels(void **state)
+{
+    (void)state;
+    struct array x = array_of(DTYPE_U8, SHAPE(1, 4, 2), (uint8_t[]){200, 255, 9, 0, 9, 0, 9, 0});
+    struct array result = run_step(&x, "blur alpha=weighted");
+    assert_memory_equal(result.data, ((uint8_t[]){200, 128, 200, 85, 0, 0, 0, 0}), 8);
+    array_free(&result);
+    array_free(&x);
+
+    x = array_random(DTYPE_U8, SHAPE(9, 11, 3));
+    result = run_step(&x, "blur alpha=weighted");
+    assert_blurs_to(&x, (struct blur_options){1, 0, "inside"}, result.data);
+    array_free(&result);
+    array_free(&x);
+}
+
 /* Only the ends hold data, which is where a 32-bit index would show. */
 static void more_than_2_to_the_31_samples(void **state)
 {
@@ -390,8 +557,17 @@ static void refusals(void **state)
     assert_refused(&grey, 1, "blur radius=1025", "from 0 to 1024");
     assert_refused(&grey, 1, "blur radius=1.5", "an integer");
     assert_refused(&grey, 1, "blur sigma=0", "above 0, up to 256");
-    assert_refused(&grey, 1, "blur sigma=nan", "above 0, up to 256");
-    assert_refused(&grey, 1, "blur sigma=256.5", "above 0, up to 256");
+    assert_refused(&grey, 1, "blur sigma=nan", "to 256");
+    assert_refused(&grey, 1, "blur sigma=256.5", "to 256");
+    assert_refused(&grey, 1, "blur axis=0,2", "takes -2 to 1");
+    assert_refused(&grey, 1, "blur axis=1,-1", "axis 1 twice");
+    assert_refused(&grey, 1, "blur radius=1,2,3", "3 values for 2 axes");
+    assert_refused(&grey, 1, "blur axis=0 sigma=1,2", "2 values for 1 axis");
+    assert_refused(&(struct array){.type = {DTYPE_U8, 1, {4}}}, 1, "blur alpha=weighted", "takes an image");
+    assert_refused(&(struct array){.type = {DTYPE_U8, 3, {4, 4, 4}}}, 1, "blur alpha=weighted axis=1,2",
+                   "channels'");
+    assert_refused(&(struct array){.type = {DTYPE_U8, 4, {2, 2, 2, 2}}}, 1, "blur axis=0,1,2,3 radius=200",
+                   "2^34");
     assert_refused(&grey, 1, "blur border=mirror", "reflect101");
     assert_refused(&(struct array){.type = {DTYPE_U8, 0, {0}}}, 1, "blur", "[W], [H,W]");
     assert_refused(&(struct array){.type = {DTYPE_U8, 5, {1, 1, 1, 1, 1}}}, 1, "blur", "[N,H,W,C]");
@@ -418,6 +594,12 @@ int main(int argc, char **argv)
         cmocka_unit_test(radius_above_the_image),
         cmocka_unit_test(largest_radii),
         cmocka_unit_test(three_million_by_one),
+        cmocka_unit_test(any_axes_of_any_rank),
+        cmocka_unit_test(long_windows_along_one_axis),
+        cmocka_unit_test(volumes),
+        cmocka_unit_test(u8_gaussians_of_narrow_images),
+        cmocka_unit_test(colours_weighted_by_alpha),
+        cmocka_unit_test(known_weighted_pixels),
         cmocka_unit_test(more_than_2_to_the_31_samples),
         cmocka_unit_test(scratch_is_at_most_one_sum_a_sample),
         cmocka_unit_test(empty_images),

@@ -1,0 +1,330 @@
+// What the kernels of a pass share. Every line along the axis is cut into segments, and a block takes 32 of
+// those, neighbours in memory, whichever way they lie. It holds them in shared memory as the columns of a
+// tile, so the arithmetic is the same for every axis.
+#pragma once
+
+#include "kernels/blur/mean.cuh"
+#include "kernels/blur/window.cuh"
+#include "kernels/runtime/vector.cuh"
+
+#include <algorithm>
+
+namespace blur
+{
+
+constexpr int WIDE = 4; // lines that a thread moves at once, where `inner` is a multiple
+
+// Cells from a tile's row to the next: whole vectors, and eight rows start in different banks.
+template <class Cell>
+constexpr int PITCH = WARP + 16 / sizeof(Cell);
+
+struct PassTiling {
+    int64_t segments; // of a line
+    int span;         // a segment's positions
+    int rows;         // of results, that a block makes at a time
+    int chunk;        // taps that the tile has room for
+};
+
+// One line's segment.
+struct Segment {
+    int64_t origin, first; // its first element, and that one's position
+    int before, after; // the line's elements before that one and from it on, up to 2^20; `after` is 0 if the
+                       // segment is unused
+    union {
+        int small; // if the pass sums in i32
+        double any;
+    } earlier_counts; // for the last pass of an exact box
+};
+
+// Three interleaved lines are kept together.
+__host__ __device__ inline int segments_per_block(const blur_pass &pass)
+{
+    return pass.inner == 3 ? WARP - WARP % 3 : WARP;
+}
+
+template <class T>
+constexpr dtype DTYPE_OF = std::is_same_v<T, uint8_t>    ? DTYPE_U8
+                           : std::is_same_v<T, uint16_t> ? DTYPE_U16
+                           : std::is_same_v<T, int16_t>  ? DTYPE_I16
+                           : std::is_same_v<T, __half>   ? DTYPE_F16
+                           : std::is_same_v<T, float>    ? DTYPE_F32
+                           : std::is_same_v<T, double>   ? DTYPE_F64
+                                                         : DTYPE_I32;
+
+// What holds SIZE bytes in the fewest registers.
+template <int SIZE>
+using Bits = std::conditional_t<SIZE == 1, uint8_t,
+                                std::conditional_t<SIZE == 2, uint16_t, Vector<unsigned, (SIZE + 3) / 4>>>;
+
+template <class Cell, class T, int COUNT>
+__device__ void put_cells(Cell *to, Bits<COUNT * sizeof(T)> bits)
+{
+    Vector<T, COUNT> elements;
+    Vector<Cell, COUNT> cells = {};
+    memcpy(&elements, &bits, sizeof bits);
+    if constexpr (std::is_same_v<T, Cell>) {
+        cells = elements;
+    } else if constexpr (std::is_same_v<Cell, __half> && COUNT == 1) {
+        cells.at[0] = __ushort_as_half(bytes_as_halves(bits, 0x5050));
+    } else if constexpr (std::is_same_v<Cell, __half>) {
+        const uint2 pairs = {bytes_as_halves(bits.at[0], 0x5150), bytes_as_halves(bits.at[0], 0x5352)};
+        *reinterpret_cast<uint2 *>(to) = pairs;
+        return;
+    } else {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            cells.at[i] = Cell(int(elements.at[i]));
+    }
+    *reinterpret_cast<Vector<Cell, COUNT> *>(to) = cells;
+}
+
+// Loads `count` rows, BATCH at a time so that their waits overlap. The last batch may repeat some of the one
+// before.
+template <int BATCH, int COUNT, class T, class Cell>
+__device__ void load_batches(Cell *cells, int pitch, const T *next, int64_t stride, int count)
+{
+#pragma unroll 1
+    for (; count > 0; count -= BATCH) {
+        const int repeated = max(BATCH - count, 0);
+        next -= repeated * stride;
+        cells -= repeated * pitch;
+        Bits<COUNT * sizeof(T)> batch[BATCH];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++, next = unhoisted(next + stride))
+            batch[i] = *reinterpret_cast<const Bits<COUNT * sizeof(T)> *>(next);
+#pragma unroll
+        for (int i = 0; i < BATCH; i++, cells += pitch)
+            put_cells<Cell, T, COUNT>(cells, batch[i]);
+    }
+}
+
+// A block's view of its pass. Positions are counted from the start of each segment.
+struct PassBlock {
+    const Arrays &arrays;
+    const blur_plan &plan;
+    const blur_pass &pass;
+    Segment *const segments;
+
+    // Holds a barrier.
+    __device__ void find_segments(unsigned block, const PassTiling &tiling) const
+    {
+        if (threadIdx.x < WARP) {
+            const int count = segments_per_block(pass);
+            const uint64_t id = uint64_t(block) * count + threadIdx.x, group = id / pass.inner;
+            const int64_t outer = group / tiling.segments,
+                          first = (group - outer * tiling.segments) * tiling.span;
+            const int64_t origin = (outer * pass.length + first - group) * pass.inner + id, far = 1 << 20;
+            const bool used = threadIdx.x < count && outer < pass.outer;
+            segments[threadIdx.x] = {
+                origin, first, int(min(first, far)), used ? int(min(pass.length - first, far)) : 0, {}};
+        }
+        __syncthreads();
+    }
+
+    // The COUNT columns that a thread moves, in rows `row`, `row + step` and so on. Neighbouring threads take
+    // neighbouring elements: along the lines where those are few and interleaved, and otherwise across them.
+    template <int COUNT>
+    struct Share {
+        int column, row, step;
+
+        __device__ explicit Share(const blur_pass &pass)
+        {
+            constexpr unsigned ACROSS = WARP / COUNT;
+            const unsigned thread = unhoisted(threadIdx.x);
+            step = unsigned(unhoisted(blockDim.x)) / ACROSS;
+            column = thread % ACROSS * COUNT;
+            row = thread / ACROSS;
+            if (pass.inner <= WIDE) {
+                const int lines = COUNT == 1 ? int(pass.inner) : 1, along = pixel_of(thread, lines);
+                const int group = steps_in(along);
+                row = along - group * step;
+                column = min((group * lines + int(thread) - along * lines) * COUNT, WARP - 1);
+            }
+        }
+
+        // rows / step, for up to 2^16 rows.
+        __device__ int steps_in(int rows) const
+        {
+            return int((rows + 0.5f) * reciprocal(step));
+        }
+
+        // How many of `rows` rows are the thread's.
+        __device__ int count_in(int rows) const
+        {
+            return steps_in(rows - row + step - 1);
+        }
+    };
+
+    template <class T, int COUNT, class Cell>
+    __device__ void load_as(Cell *tile, int from, int rows) const
+    {
+        using Loaded = Bits<COUNT * sizeof(T)>;
+        const Share<COUNT> share(pass);
+        const Segment &segment = segments[share.column];
+        if (segment.after == 0)
+            return;
+
+        // The rows that lie within the line.
+        const int low = min(max(-segment.before - from, 0), rows),
+                  high = max(min(segment.after - from, rows), low);
+        const int64_t stride = share.step * pass.inner;
+        const int pitch = unhoisted(share.step * PITCH<Cell>);
+        const T *next = arrays.in<T>() + segment.origin + (from + low + share.row) * pass.inner;
+        Cell *cells = tile + (low + share.row) * PITCH<Cell> + share.column;
+        int count = share.count_in(high - low);
+        if constexpr (std::is_same_v<T, Cell> && sizeof(Loaded) >= 4) {
+#pragma unroll 2
+            for (; count > 0; count--, next += stride, cells += pitch)
+                copy_async(reinterpret_cast<Loaded *>(cells), reinterpret_cast<const Loaded *>(next));
+            end_copy_group();
+        } else if (constexpr int MOST = sizeof(Loaded) <= 4 ? 13 : 6; count >= MOST) {
+            load_batches<MOST, COUNT>(cells, pitch, next, stride, count);
+        } else if (count >= 4) {
+            load_batches<4, COUNT>(cells, pitch, next, stride, count);
+        } else {
+            load_batches<1, COUNT>(cells, pitch, next, stride, count);
+        }
+#pragma unroll 1
+        for (int outside = share.row; outside < rows - (high - low); outside += share.step) {
+            const int row = outside < low ? outside : outside + high - low;
+            Loaded bits = {};
+            if (!border_is_blank(plan.border)) {
+                const int64_t source = border_source(plan.border, segment.first + from + row, pass.length);
+                bits = *reinterpret_cast<const Loaded *>(arrays.in<T>() + segment.origin +
+                                                         (source - segment.first) * pass.inner);
+            }
+            put_cells<Cell, T, COUNT>(tile + row * PITCH<Cell> + share.column, bits);
+        }
+    }
+
+    // Fills `rows` rows of the tile from position `from` on, from whichever of the types the pass reads.
+    // Holds a barrier at its end.
+    template <class... Types, class Cell>
+    __device__ void load(Cell *tile, int from, int rows) const
+    {
+        if (pass.inner % WIDE == 0)
+            ((pass.from == DTYPE_OF<Types> ? load_as<Types, WIDE>(tile, from, rows) : void()), ...);
+        else
+            ((pass.from == DTYPE_OF<Types> ? load_as<Types, 1>(tile, from, rows) : void()), ...);
+        await_copy_groups<0>();
+        __syncthreads();
+        if (!pass.weigh_channels)
+            return;
+        const int column = threadIdx.x % WARP, alpha = column | (pass.weigh_channels - 1);
+#pragma unroll 2
+        for (int row = threadIdx.x / WARP; row < rows && column != alpha; row += blockDim.x / WARP)
+            tile[row * PITCH<Cell> + column] *= tile[row * PITCH<Cell> + alpha];
+        __syncthreads();
+    }
+
+    template <class T, class Sum>
+    __device__ static T colour_of(Sum sum, Sum alpha)
+    {
+        using Real = std::conditional_t<std::is_same_v<Sum, double>, double, float>;
+        const Real colour = sum == 0 && alpha == 0 ? 0 : Real(sum) / Real(alpha);
+        if constexpr (std::is_integral_v<T>)
+            return T(min(max(int(rint(colour)), int(LOWEST<T>)), int(HIGHEST<T>)));
+        else
+            return T(colour);
+    }
+
+    template <class T, int COUNT, class Sum, class Finish>
+    __device__ void store_as(const Sum *tile, int from, int rows, Finish finish) const
+    {
+        const Share<COUNT> share(pass);
+        const Segment *own = segments + share.column;
+        const int before = own->before + from, after = own->after - from, end = min(rows, after);
+        T *const out = arrays.out<T>() + own->origin + from * pass.inner;
+        const auto results_of = [&](const Sum *cells, auto divisor) {
+            const auto sums = *reinterpret_cast<const Vector<Sum, COUNT> *>(cells);
+            Vector<T, COUNT> results;
+#pragma unroll
+            for (int i = 0; i < COUNT; i++)
+                results.at[i] = finish.template result<T>(sums.at[i], divisor, own[i]);
+            return results;
+        };
+        if (end <= 0)
+            return;
+
+        // The rows whose windows are whole, and need no more than dividing.
+        const int margin = plan.border == BORDER_INSIDE ? pass.radius : 0;
+        const int low = min(max(margin - before, 0), end);
+        const int high = pass.unweigh_channels ? low : max(min(after - margin, end), low);
+        const auto divisor = finish.divisor(margin, 2 * margin + 1);
+        const int64_t stride = share.step * pass.inner;
+        T *next = out + (low + share.row) * pass.inner;
+        const Sum *cells = tile + (low + share.row) * PITCH<Sum> + share.column;
+#pragma unroll(COUNT == 1 ? 4 : 1)
+        for (int count = share.count_in(high - low); count > 0;
+             count--, next += stride, cells += share.step * PITCH<Sum>)
+            *reinterpret_cast<Vector<T, COUNT> *>(next) = results_of(cells, divisor);
+
+#pragma unroll 1
+        for (int other = share.row; other < end - (high - low); other += share.step) {
+            const int row = other < low ? other : other + high - low;
+            cells = tile + row * PITCH<Sum> + share.column;
+            auto results = results_of(cells, finish.divisor(before + row, before + after));
+            if (pass.unweigh_channels)
+#pragma unroll
+                for (int i = 0; i < (COUNT == 1 ? 1 : COUNT - 1); i++)
+                    if (int to_alpha = ~(share.column + i) & (pass.unweigh_channels - 1))
+                        results.at[i] = colour_of<T>(cells[i], cells[i + to_alpha]);
+            *reinterpret_cast<Vector<T, COUNT> *>(out + row * pass.inner) = results;
+        }
+    }
+
+    // Writes a tile of sums to the positions from `from` on, as whichever of the types the pass writes. Holds
+    // a barrier at its start. `finish` has divisor(position, length) and result<T>(sum, divisor, segment).
+    template <class... Types, class Sum, class Finish>
+    __device__ void store(const Sum *tile, int from, int rows, Finish finish) const
+    {
+        __syncthreads();
+        if (pass.inner % WIDE == 0)
+            ((pass.to == DTYPE_OF<Types> ? store_as<Types, WIDE>(tile, from, rows, finish) : void()), ...);
+        else
+            ((pass.to == DTYPE_OF<Types> ? store_as<Types, 1>(tile, from, rows, finish) : void()), ...);
+    }
+};
+
+// The finish of a weighted sum whose weights were multiplied by `scale`.
+template <class Sum>
+struct WeightedMean {
+    Window<Sum, false> window;
+    Sum scale;
+
+    __device__ Quotient<Sum> divisor(int at, int length) const
+    {
+        return Quotient<Sum>(window.total(at, length) * scale);
+    }
+
+    template <class T>
+    __device__ T result(Sum sum, Quotient<Sum> quotient, const Segment &) const
+    {
+        if constexpr (std::is_same_v<T, __half>)
+            return __float2half_rn(sum * quotient.inverse);
+        else if constexpr (std::is_integral_v<T>)
+            return T(round_product(sum, quotient.inverse));
+        else
+            return quotient(sum);
+    }
+};
+
+// Segments of equal length, each `walk` times a block's rows. Those are whole runs of `run`, at most
+// `most_runs`.
+inline PassTiling plan_pass_tiling(const blur_pass &pass, int run, int most_runs, int walk = 1)
+{
+    const int64_t steps = divide_up(pass.length, most_runs * run), segments = divide_up(steps, walk);
+    walk = divide_up(steps, segments);
+    const int rows = divide_up(pass.length, segments * walk * run) * run;
+    return {int64_t(divide_up(pass.length, rows * walk)), rows * walk, rows, 0};
+}
+
+template <class Kernel>
+void run_pass(const Launch &launch, Kernel kernel, const blur_plan &plan, const blur_pass &pass,
+              const PassTiling &tiling, int run, size_t shared_bytes)
+{
+    const uint64_t blocks = divide_up(pass.outer * tiling.segments * pass.inner, segments_per_block(pass));
+    launch.run(kernel, TileGrid{1, 1}, blocks, tiling.rows / run * WARP, shared_bytes, plan, pass, tiling);
+}
+
+} // namespace blur
