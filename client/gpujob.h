@@ -123,8 +123,9 @@ const char *gpujob_socket_path(const struct gpujob *gpu);
  * GPUJOB_TIMEOUT and cancels its job. One that has begun to write to a region or shared memory runs on. */
 void gpujob_set_timeout(struct gpujob *gpu, int timeout_ms);
 
-/* How long a wait polls before it sleeps, trading CPU time for a wake-up's latency. The default is 50, which
- * the library suspends while replies take longer than that; 0 never polls. */
+/* How long a wait polls before it sleeps, trading CPU time for a wake-up's latency. The default is 50; 0
+ * never polls. While replies take longer, a wait polls only if they come steadily: around the time that one
+ * is due, and for at most five times as long. */
 void gpujob_set_spin(struct gpujob *gpu, unsigned spin_us);
 
 /* ---- Parameters: a map, for a step or for gpujob_call ----

@@ -72,5 +72,6 @@ int main(int argc, char **argv)
     /* Messages of a few MiB reuse the heap, and cause no page faults; larger ones go back to the system. */
     mallopt(M_MMAP_THRESHOLD, 4 * MIB);
     mallopt(M_TRIM_THRESHOLD, 16 * MIB);
+    mallopt(M_MXFAST, 0); /* or each job's larger blocks would first sweep up the small ones */
     return serve(&run, argc, argv);
 }

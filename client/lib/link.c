@@ -211,24 +211,41 @@ static bool has_finished(const struct gpujob *gpu, const struct request *request
     return request ? request->done : !TAILQ_EMPTY(&gpu->requests.finished);
 }
 
+struct span {
+    uint64_t from, until;
+};
+
+/* When to poll in a wait: at once if replies come quickly, or just as one is due if they come steadily. */
+static struct span polling_span(const struct gpujob *gpu, uint64_t start)
+{
+    uint64_t last = gpu->last_wait_ns, earlier = gpu->earlier_wait_ns, spin = gpu->spin_ns;
+    uint64_t least = last < earlier ? last : earlier, lead = 4 * spin; /* for a timer's slack, and waking */
+    if (last < 2 * spin) /* twice, since a wait that slept also paid for waking */
+        return (struct span){start, start + spin};
+    if (least < lead + spin || last + earlier - 2 * least >= lead)
+        return (struct span){start, start};
+    return (struct span){start + least - lead, start + least + spin};
+}
+
 bool gj_link_await(struct gpujob *gpu, const struct request *request, uint64_t deadline)
 {
     gj_link_send(gpu);
     if (has_finished(gpu, request))
         return true;
     uint64_t start = clock_ns(), now = start;
-    /* Twice the limit, since a wait that slept also paid for waking. */
-    uint64_t spin_until = start + (gpu->last_wait_ns < 2 * gpu->spin_ns ? gpu->spin_ns : 0);
+    struct span polling = polling_span(gpu, start);
     while (gpu->socket >= 0) {
         bool last_try = now >= deadline;
-        if (!last_try && now >= spin_until)
-            sleep_and_receive(gpu, now, deadline);
+        if (!last_try && (now < polling.from || now >= polling.until))
+            sleep_and_receive(gpu, now,
+                              now < polling.from && polling.from < deadline ? polling.from : deadline);
         else if (!receive(gpu) && !last_try)
             sched_yield(); /* the daemon may need this core */
         gj_link_send(gpu);
         now = clock_ns();
         if (has_finished(gpu, request)) {
             gpu->heard_ns = now;
+            gpu->earlier_wait_ns = gpu->last_wait_ns;
             gpu->last_wait_ns = now - start;
             return true;
         }

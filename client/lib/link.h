@@ -21,7 +21,7 @@ struct gpujob {
     unsigned forks;    /* the process's count when this state was made */
     uint64_t heard_ns; /* when the socket was last seen alive */
     int timeout_ms;
-    uint64_t spin_ns, last_wait_ns;
+    uint64_t spin_ns, last_wait_ns, earlier_wait_ns;
 };
 
 /* Every public call starts with this, which in a forked child forgets the parent's state, */

@@ -2,6 +2,8 @@
 
 #include "daemon/base/basics.h"
 
+enum { CACHE_LINE_BYTES = 64 };
+
 int mailbox_init(struct mailbox *mailbox, uv_loop_t *loop)
 {
     *mailbox = (struct mailbox){.lock = BRIEF_MUTEX};
@@ -40,7 +42,11 @@ bool mailbox_deliver(struct mailbox *mailbox)
     mailbox->filled = false;
     pthread_mutex_unlock(&mailbox->lock);
 
-    for (struct letter *letter; (letter = list_pop(&letters, struct letter, link));)
+    for (struct letter *letter; (letter = list_pop(&letters, struct letter, link));) {
+        /* The next was last written on another core. */
+        __builtin_prefetch(letters.next->next, 1);
+        __builtin_prefetch((char *)letters.next + CACHE_LINE_BYTES, 1);
         letter->deliver(letter);
+    }
     return true;
 }

@@ -22,13 +22,20 @@ enum work_output {
 struct work {
     struct letter letter; /* posted to the loop when it leaves its stream */
 
+    /* What a stream writes for every job is together, since each cache line costs the loop a miss. */
+    stop_reason stop;
+    uint64_t busy_ns, left_ns, cost_done; /* of its last time on a stream */
+    uint64_t started_ns, upload_ns, run_ns, download_ns;
+    void *kept;     /* may be given beforehand */
+    uint64_t value; /* the bytes of a rank-0 result */
+    struct error error;
+
     struct work_input inputs[MAX_INPUTS];
     size_t input_count;
     const struct graph *graph;
     struct array_type result;
     enum work_output output;
     struct host_span host;
-    stop_reason stop;
 
     /* Set by work_measure. */
     uint64_t kept_bytes, bytes_in, bytes_out;
@@ -42,15 +49,6 @@ struct work {
     char *arena;
     _Atomic size_t next_step;
     uint32_t next_slice;
-
-    /* Of its last time on a stream. */
-    uint64_t busy_ns, left_ns, cost_done;
-
-    /* The outcome. */
-    struct error error;
-    void *kept;     /* may be given beforehand */
-    uint64_t value; /* the bytes of a rank-0 result */
-    uint64_t started_ns, upload_ns, run_ns, download_ns;
 };
 
 void work_measure(struct work *work, const struct device *device);

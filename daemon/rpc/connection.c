@@ -37,7 +37,7 @@ void connection_note_events(struct connection *connection, uint32_t events)
         return;
     connection->readable = true;
     connection->peer_shut |= (events & EPOLLRDHUP) != 0;
-    if (!list_linked(&connection->serve_link))
+    if (!list_linked(&connection->serve_link) && !connection->fetching)
         list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
 }
 
@@ -111,8 +111,10 @@ void connection_end_input(struct connection *connection)
     connection_settle_charges(connection);
 }
 
-static void release_socket(struct connection *connection)
+void connection_release_socket(struct connection *connection)
 {
+    if (connection->sending || connection->fetching)
+        return;
     outbox_clear(&connection->outbox);
     connection_settle_charges(connection);
     user_close_descriptor(connection_user(connection), connection->fd);
@@ -132,15 +134,14 @@ void connection_close(struct connection *connection)
     watch(connection, EPOLL_CTL_DEL, false);
     /* Closing releases any descriptors still in the socket, which may take a while; this does not wait. */
     shutdown(connection->fd, SHUT_RDWR);
-    if (!connection->sending)
-        release_socket(connection);
+    connection_release_socket(connection);
     quota_refund(connection_user(connection), RES_CONNECTIONS, 1);
     connection->rpc->used_ns = clock_ns();
 }
 
 void connection_reap(struct connection *connection)
 {
-    if (connection->sending || connection_pending(connection) > 0)
+    if (connection->sending || connection->fetching || connection_pending(connection) > 0)
         return;
     list_remove(&connection->link);
     struct session *session = &connection->session;
@@ -186,12 +187,17 @@ static void finish_sending(struct connection *connection)
         connection_request_flush(connection);
 }
 
+static void send_parcel(struct trip *trip)
+{
+    parcel_send(&container_of(trip, struct connection, trip)->parcel);
+}
+
 static void parcel_returned(struct letter *letter)
 {
-    struct connection *connection = container_of(letter, struct connection, parcel.letter);
+    struct connection *connection = container_of(letter, struct connection, trip.letter);
     connection->sending = false;
     if (connection->session.closed)
-        release_socket(connection);
+        connection_release_socket(connection);
     else
         finish_sending(connection);
 }
@@ -203,8 +209,8 @@ void connection_flush(struct connection *connection, bool busy)
     outbox_wrap(&connection->outbox, connection->fd, &connection->parcel);
     if (busy) {
         connection->sending = true;
-        connection->parcel.letter.deliver = parcel_returned;
-        couriers_take(&connection->rpc->couriers, &connection->parcel);
+        connection->trip = (struct trip){.letter.deliver = parcel_returned, .make = send_parcel};
+        couriers_take(&connection->rpc->couriers, &connection->trip);
         return;
     }
     parcel_send(&connection->parcel);
@@ -216,7 +222,7 @@ bool connection_owes_replies(const struct connection *connection)
     int unread = 0;
     if (!outbox_is_empty(&connection->outbox) ||
         (connection_pending(connection) > 0 && !connection->has_all_replies) ||
-        !inbox_is_empty(&connection->inbox))
+        !inbox_is_empty(&connection->inbox) || connection->fetching)
         return true;
     return !connection->input_ended && ioctl(connection->fd, FIONREAD, &unread) == 0 && unread > 0;
 }

@@ -29,7 +29,9 @@ struct connection {
     uint64_t inbox_charge;
     struct outbox outbox;
     struct parcel parcel;
-    bool sending; /* a courier has the parcel, and with it the socket */
+    struct trip trip;
+    /* A courier has the parcel, or the inbox, and with either the socket. */
+    bool sending, fetching;
     /* What the first request in the inbox is waiting for, if anything. */
     bool (*gate)(const struct connection *connection);
     unsigned calls;                          /* requests in progress, jobs aside */
@@ -61,6 +63,8 @@ int connection_open(struct rpc *rpc, int fd, const struct ucred *peer, struct er
 
 /* Cancels its jobs and drops its replies. It stays in memory until connection_reap. */
 void connection_close(struct connection *connection);
+/* For a closed connection, each time that it may have become true that no courier has its socket. */
+void connection_release_socket(struct connection *connection);
 /* Frees a closed connection if nothing refers to it any more. */
 void connection_reap(struct connection *connection);
 

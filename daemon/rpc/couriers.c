@@ -7,12 +7,12 @@ static void *courier_main(void *argument)
 {
     struct courier *courier = argument;
     pthread_setname_np(pthread_self(), "courier");
-    struct list parcels;
-    list_init(&parcels);
-    while (thread_queue_take(&courier->queue, &parcels)) {
-        list_for_each(struct parcel, parcel, &parcels, letter.link)
-            parcel_send(parcel);
-        mailbox_post(courier->mailbox, &parcels);
+    struct list trips;
+    list_init(&trips);
+    while (thread_queue_take(&courier->queue, &trips)) {
+        list_for_each(struct trip, trip, &trips, letter.link)
+            trip->make(trip);
+        mailbox_post(courier->mailbox, &trips);
     }
     return NULL;
 }
@@ -22,8 +22,9 @@ int couriers_start(struct couriers *couriers, struct mailbox *mailbox, struct er
     for (struct courier *courier = couriers->each; courier < couriers->each + COURIER_COUNT; courier++) {
         thread_queue_init(&courier->queue, workers_available() >= MIN_CORES_TO_SPIN);
         courier->mailbox = mailbox;
+        list_init(&couriers->waiting[courier - couriers->each]);
         if (pthread_create(&courier->thread, NULL, courier_main, courier) != 0)
-            return error_set(err, ERR_INTERNAL, "cannot start the threads that send replies");
+            return error_set(err, ERR_INTERNAL, "cannot start the threads that serve sockets");
     }
     return 0;
 }
@@ -36,10 +37,14 @@ void couriers_stop(struct couriers *couriers)
     }
 }
 
-void couriers_take(struct couriers *couriers, struct parcel *parcel)
+void couriers_take(struct couriers *couriers, struct trip *trip)
 {
-    struct list alone;
-    list_init(&alone);
-    list_append(&alone, &parcel->letter.link);
-    thread_queue_put(&couriers->each[couriers->next++ % COURIER_COUNT].queue, &alone);
+    list_append(&couriers->waiting[couriers->next++ % COURIER_COUNT], &trip->letter.link);
+}
+
+void couriers_dispatch(struct couriers *couriers)
+{
+    for (int i = 0; i < COURIER_COUNT; i++)
+        if (!list_empty(&couriers->waiting[i]))
+            thread_queue_put(&couriers->each[i].queue, &couriers->waiting[i]);
 }

@@ -1,12 +1,18 @@
-/* Threads that send replies while the loop has more to do. Waking a sleeping client costs its sender about as
- * much as all the rest of a small job. */
+/* Threads that make the loop's system calls on sockets while it has more to do. Reading a small job and
+ * waking its client cost more than all the rest of it. */
 #pragma once
 
+#include "daemon/base/mailbox.h"
 #include "daemon/base/thread_queue.h"
-#include "daemon/rpc/outbox.h"
 #include "protocol/error.h"
 
-enum { COURIER_COUNT = 2 };
+enum { COURIER_COUNT = 3 };
+
+/* A call that never blocks. Its letter is posted once a courier has made it. */
+struct trip {
+    struct letter letter;
+    void (*make)(struct trip *trip);
+};
 
 struct courier {
     struct thread_queue queue;
@@ -16,11 +22,13 @@ struct courier {
 
 struct couriers {
     struct courier each[COURIER_COUNT];
+    struct list waiting[COURIER_COUNT];
     unsigned next;
 };
 
 int couriers_start(struct couriers *couriers, struct mailbox *mailbox, struct error *err);
 void couriers_stop(struct couriers *couriers);
 
-/* The parcel's letter is posted once it has been sent. */
-void couriers_take(struct couriers *couriers, struct parcel *parcel);
+/* Trips wait for couriers_dispatch, so that each courier's are handed over together. */
+void couriers_take(struct couriers *couriers, struct trip *trip);
+void couriers_dispatch(struct couriers *couriers);

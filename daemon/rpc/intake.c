@@ -6,10 +6,23 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 
-enum { REQUESTS_PER_VISIT = 32, KERNEL_MAX_DESCRIPTORS = 253 /* in one message */ };
+enum { REQUESTS_PER_VISIT = 32, MAX_FETCHES = 16, KERNEL_MAX_DESCRIPTORS = 253 /* in one message */ };
 
-enum progress { PROGRESS_MADE, PROGRESS_IDLE, PROGRESS_BLOCKED };
+enum progress { PROGRESS_MADE, PROGRESS_IDLE, PROGRESS_BLOCKED, PROGRESS_FETCHING };
+
+/* One read of a socket into an inbox. */
+struct fetch {
+    struct trip trip;
+    struct connection *connection;
+    struct inbox inbox; /* the connection has an empty one meanwhile */
+    int fd, error;
+    size_t room;
+    ssize_t got;
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(KERNEL_MAX_DESCRIPTORS * sizeof(int))];
+};
 
 /* No more requests will come. The connection closes once those before are answered. */
 static enum progress finish_input(struct connection *connection)
@@ -64,6 +77,74 @@ static bool may_grow_inbox(const struct connection *connection)
     return false;
 }
 
+static void read_socket(struct trip *trip)
+{
+    struct fetch *fetch = container_of(trip, struct fetch, trip);
+    struct iovec into = {fetch->inbox.data + fetch->inbox.end, fetch->room};
+    fetch->message = (struct msghdr){.msg_iov = &into,
+                                     .msg_iovlen = 1,
+                                     .msg_control = fetch->control,
+                                     .msg_controllen = sizeof fetch->control};
+    fetch->got = recvmsg(fetch->fd, &fetch->message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    fetch->error = errno;
+    fetch->message.msg_iov = NULL;
+}
+
+static enum progress finish_fetch(struct fetch *fetch)
+{
+    struct connection *connection = fetch->connection;
+    connection->inbox = fetch->inbox;
+    if (fetch->got < 0 && fetch->error == EAGAIN)
+        return PROGRESS_IDLE;
+    if (fetch->got <= 0) {
+        struct pollfd state = {.fd = connection->fd};
+        if (fetch->got == 0 && !connection->session.closed && poll(&state, 1, 0) == 0)
+            return finish_input(connection); /* only half closed */
+        connection_close(connection);
+        return PROGRESS_IDLE;
+    }
+    /* A read also stops short after descriptors. */
+    connection->readable |=
+        (size_t)fetch->got == fetch->room || fetch->message.msg_controllen > 0 || connection->peer_shut;
+    if (!queue_descriptors(connection, &fetch->message) && !connection->session.closed) {
+        struct error err;
+        error_format(
+            &err, ERR_TOO_LARGE,
+            "too many descriptors; at most %d may wait for an attach, within the user's share of the "
+            "daemon's RLIMIT_NOFILE",
+            MAX_QUEUED_DESCRIPTORS);
+        return refuse_input(connection, &(uint64_t){0}, &err);
+    }
+    connection->inbox.end += (size_t)fetch->got;
+    return PROGRESS_MADE;
+}
+
+static void fetch_returned(struct letter *letter)
+{
+    struct fetch *fetch = container_of(letter, struct fetch, trip.letter);
+    struct connection *connection = fetch->connection;
+    finish_fetch(fetch);
+    free(fetch);
+    connection->fetching = false;
+    connection->rpc->fetch_count--;
+    if (connection->session.closed) {
+        connection_end_input(connection);
+        connection_release_socket(connection);
+    } else if (!connection->input_ended) {
+        list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
+    }
+}
+
+/* While the loop has more to do. Each read in flight may bring descriptors that are not charged yet. */
+static bool is_for_courier(const struct connection *connection)
+{
+    const struct rpc *rpc = connection->rpc;
+    const struct user *user = connection_user(connection);
+    return (rpc->engine->scheduler.express_load > 0 || !list_empty(&user->ready_connections)) &&
+           connection->inbox.capacity <= INBOX_BYTES && rpc->fetch_count < MAX_FETCHES &&
+           quota_has_room(user, RES_DESCRIPTORS, (rpc->fetch_count + UINT64_C(1)) * KERNEL_MAX_DESCRIPTORS);
+}
+
 static enum progress receive(struct connection *connection)
 {
     struct inbox *inbox = &connection->inbox;
@@ -81,33 +162,20 @@ static enum progress receive(struct connection *connection)
         return refuse_input(connection, &(uint64_t){0}, &err);
     }
 
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(KERNEL_MAX_DESCRIPTORS * sizeof(int))];
-    struct iovec into = {inbox->data + inbox->end, room};
-    struct msghdr message = {
-        .msg_iov = &into, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-    ssize_t got = recvmsg(connection->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    /* A read also stops short after descriptors. */
-    connection->readable =
-        got > 0 && ((size_t)got == room || message.msg_controllen > 0 || connection->peer_shut);
-    if (got < 0 && errno == EAGAIN)
-        return PROGRESS_IDLE;
-    if (got <= 0) {
-        struct pollfd state = {.fd = connection->fd};
-        if (got == 0 && poll(&state, 1, 0) == 0)
-            return finish_input(connection); /* only half closed */
-        connection_close(connection);
-        return PROGRESS_IDLE;
+    struct fetch own, *away = is_for_courier(connection) ? malloc(sizeof *away) : NULL,
+                      *fetch = away ? away : &own;
+    fetch->trip = (struct trip){.letter.deliver = fetch_returned, .make = read_socket};
+    fetch->connection = connection, fetch->inbox = *inbox, fetch->fd = connection->fd, fetch->room = room;
+    *inbox = (struct inbox){0};
+    connection->readable = false;
+    if (!away) {
+        read_socket(&own.trip);
+        return finish_fetch(&own);
     }
-    if (!queue_descriptors(connection, &message)) {
-        error_format(
-            &err, ERR_TOO_LARGE,
-            "too many descriptors; at most %d may wait for an attach, within the user's share of the "
-            "daemon's RLIMIT_NOFILE",
-            MAX_QUEUED_DESCRIPTORS);
-        return refuse_input(connection, &(uint64_t){0}, &err);
-    }
-    inbox->end += (size_t)got;
-    return PROGRESS_MADE;
+    connection->fetching = true;
+    connection->rpc->fetch_count++;
+    couriers_take(&connection->rpc->couriers, &away->trip);
+    return PROGRESS_FETCHING;
 }
 
 static enum progress serve_message(struct connection *connection, const struct message_head *head)
@@ -170,7 +238,7 @@ void intake_serve(struct connection *connection, uint64_t until_ns)
     while (progress == PROGRESS_MADE &&
            (++visits < 2 || (visits <= REQUESTS_PER_VISIT && clock_ns() < until_ns)));
 
-    if (connection->input_ended)
+    if (connection->input_ended || progress == PROGRESS_FETCHING)
         return;
     if (progress == PROGRESS_MADE) {
         list_append(&connection_user(connection)->ready_connections, &connection->serve_link);

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { FIRST_CHUNK_BYTES = 960, CHUNK_BYTES = 8192 };
+enum { FIRST_CHUNK_BYTES = 960, CHUNK_BYTES = 8192, LEAST_ADOPTED_BYTES = 2048 };
 
 struct chunk {
     struct list link;
@@ -43,7 +43,7 @@ static int append(void *data, const char *bytes, size_t size)
     struct chunk *last = container_of(outbox->chunks.prev, struct chunk, link);
     if (size == 0)
         return 0;
-    if (outbox_is_empty(outbox))
+    if (outbox_is_empty(outbox) || last->data != last->own)
         last = chunk_add(outbox, NULL, MAX(size, FIRST_CHUNK_BYTES));
     else if (last->capacity - last->size < size)
         last = chunk_add(outbox, NULL, MAX(size, CHUNK_BYTES));
@@ -69,7 +69,7 @@ void outbox_clear(struct outbox *outbox)
 
 void outbox_adopt(struct outbox *outbox, void *block, size_t bytes)
 {
-    if (bytes < CHUNK_BYTES)
+    if (bytes < LEAST_ADOPTED_BYTES)
         append(outbox, block, bytes);
     else if (chunk_add(outbox, block, bytes))
         return;

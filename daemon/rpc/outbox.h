@@ -19,11 +19,10 @@ void outbox_clear(struct outbox *outbox);
 /* Appends a heap block without copying it, and frees it once it is sent. */
 void outbox_adopt(struct outbox *outbox, void *block, size_t bytes);
 
-enum { PARCEL_PARTS = 16 };
+enum { PARCEL_PARTS = 32 };
 
 /* The front of an outbox, on its way out. Until it is settled, the outbox may be added to but not cleared. */
 struct parcel {
-    struct letter letter;
     int fd;
     size_t part_count;
     struct iovec parts[PARCEL_PARTS];

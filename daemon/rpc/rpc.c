@@ -68,6 +68,7 @@ bool rpc_serve(struct rpc *rpc)
         if (now_ns > until_ns + OVERRUN_NS && !alone)
             user->next_slice_ns = now_ns + (now_ns - until_ns);
     }
+    couriers_dispatch(&rpc->couriers);
     return served;
 }
 
@@ -79,6 +80,7 @@ void rpc_flush(struct rpc *rpc)
     list_splice(&due, &rpc->unflushed);
     for (struct connection *connection; (connection = list_pop(&due, struct connection, flush_link));)
         connection_flush(connection, !list_empty(&due) || rpc->engine->scheduler.express_load > 0);
+    couriers_dispatch(&rpc->couriers);
     list_for_each_safe(struct connection, connection, &rpc->closed, link)
         connection_reap(connection);
 }

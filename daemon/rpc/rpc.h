@@ -5,6 +5,8 @@
 #include "daemon/metrics/tallies.h"
 #include "daemon/rpc/couriers.h"
 
+#include <msgpack.h>
+
 struct rpc {
     struct engine *engine;
     /* Edge-triggered, so that a connection that is waiting to be served is not reported again and again, as
@@ -17,6 +19,7 @@ struct rpc {
     struct list receiving_large; /* oldest first */
     msgpack_zone zone;           /* holds the request being served */
     struct couriers couriers;
+    unsigned fetch_count; /* reads that they are making */
 
     struct tallies gone_clients, gone_users; /* what the connections that were freed had run */
     struct gpu_monitor *monitor;

@@ -123,9 +123,8 @@ __device__ typename Fn::Total look_back(const Fn &fn, const Chain &chain, unsign
 }
 
 template <class Fn>
-__global__ __launch_bounds__(SCAN_THREADS) void scan_contiguous(Fn fn, const typename Fn::In *x,
-                                                                typename Fn::Out *result, uint64_t count,
-                                                                uint64_t length, bool exclusive, Chain chain)
+__device__ __forceinline__ void scan_contiguous(Fn fn, const typename Fn::In *x, typename Fn::Out *result,
+                                                uint64_t count, uint64_t length, bool exclusive, Chain chain)
 {
     using Total = typename Fn::Total;
     constexpr unsigned ITEMS = Run<Fn>::ITEMS, TILE = SCAN_THREADS * ITEMS, WARPS = SCAN_THREADS / WARP;

@@ -1,4 +1,4 @@
-#include "kernels/runtime/cuda_check.h"
+#include "kernels/runtime/gather.cuh"
 #include "kernels/scan/contiguous.cuh"
 #include "kernels/scan/functions.cuh"
 #include "kernels/scan/strided.cuh"
@@ -6,84 +6,125 @@
 namespace
 {
 
-struct Launch {
-    const scan_plan &plan;
-    const step_memory &memory;
-    Chain chain;
-    unsigned blocks;
-    cudaStream_t stream;
-
-    template <class Fn>
-    void run(Fn fn) const
-    {
-        const struct lines &lines = plan.lines;
-        auto x = static_cast<const typename Fn::In *>(memory.x);
-        auto result = static_cast<typename Fn::Out *>(memory.result);
-        if (plan.kernel == SCAN_CONTIGUOUS)
-            scan_contiguous<<<blocks, SCAN_THREADS, 0, stream>>>(fn, x, result, lines.outer * lines.length,
-                                                                 lines.length, plan.exclusive, chain);
-        else if (plan.kernel == SCAN_STRIDED)
-            scan_strided<<<blocks, SCAN_THREADS, 0, stream>>>(fn, x, result, plan, chain);
-        else
-            scan_short<<<blocks, SCAN_THREADS, 0, stream>>>(fn, x, result, lines, plan.exclusive,
-                                                            chain.first_block);
-    }
-
-    template <class Bits>
-    void run_integers(bool is_signed) const
-    {
-        Bits sign_bit = Bits(is_signed) << (8 * sizeof(Bits) - 1);
-        if (plan.fn == SCAN_SUM)
-            run(IntegerSum<Bits>{sign_bit});
-        else
-            run(IntegerExtreme<Bits>{Bits(plan.fn == SCAN_MAX ? ~sign_bit : sign_bit)});
-    }
-
-    template <class Real>
-    void run_floats() const
-    {
-        if (plan.fn == SCAN_SUM)
-            run(FloatSum<Real>{});
-        else
-            run(FloatExtreme<Real>{Real(plan.fn == SCAN_MAX ? -1 : 1)});
-    }
+struct Item {
+    const void *x;
+    void *result;
+    char *scratch; // NULL if no tile waits for another
+    scan_plan plan;
+    uint64_t fn; // the bytes of the kernel's Fn
 };
+
+template <class Fn, scan_kernel KERNEL>
+__global__ __launch_bounds__(SCAN_THREADS) void scan(const __grid_constant__ Gathered<Item> gathered)
+{
+    if (!gathered.is_needed())
+        return;
+    const Item &item = gathered.item();
+    const struct lines &lines = item.plan.lines;
+    auto x = static_cast<const typename Fn::In *>(item.x);
+    auto result = static_cast<typename Fn::Out *>(item.result);
+    __builtin_assume(__isGlobal(x));
+    __builtin_assume(__isGlobal(result));
+    Chain chain = {reinterpret_cast<unsigned *>(item.scratch),
+                   reinterpret_cast<ulonglong2 *>(item.scratch + DEVICE_ALIGNMENT),
+                   gathered.block() - blockIdx.x};
+    Fn fn;
+    memcpy(&fn, &item.fn, sizeof fn);
+    if constexpr (KERNEL == SCAN_CONTIGUOUS)
+        scan_contiguous(fn, x, result, lines.outer * lines.length, lines.length, item.plan.exclusive, chain);
+    else if constexpr (KERNEL == SCAN_STRIDED)
+        scan_strided(fn, x, result, item.plan, chain);
+    else
+        scan_short(fn, x, result, lines, item.plan.exclusive, chain.first_block);
+}
+
+template <class Fn>
+void choose(ItemLaunch<Item> &launch, Fn fn)
+{
+    static_assert(sizeof fn <= sizeof launch.item.fn);
+    scan_kernel kernel = launch.item.plan.kernel;
+    launch.kernel = kernel == SCAN_CONTIGUOUS ? scan<Fn, SCAN_CONTIGUOUS>
+                    : kernel == SCAN_STRIDED  ? scan<Fn, SCAN_STRIDED>
+                                              : scan<Fn, SCAN_SHORT>;
+    memcpy(&launch.item.fn, &fn, sizeof fn);
+}
+
+template <class Bits>
+void choose_for_integers(ItemLaunch<Item> &launch, bool is_signed)
+{
+    Bits sign_bit = Bits(is_signed) << (8 * sizeof(Bits) - 1);
+    if (launch.item.plan.fn == SCAN_SUM)
+        choose(launch, IntegerSum<Bits>{sign_bit});
+    else
+        choose(launch, IntegerExtreme<Bits>{Bits(launch.item.plan.fn == SCAN_MAX ? ~sign_bit : sign_bit)});
+}
+
+template <class Real>
+void choose_for_floats(ItemLaunch<Item> &launch)
+{
+    if (launch.item.plan.fn == SCAN_SUM)
+        choose(launch, FloatSum<Real>{});
+    else
+        choose(launch, FloatExtreme<Real>{Real(launch.item.plan.fn == SCAN_MAX ? -1 : 1)});
+}
+
+ItemLaunch<Item> describe(const step &step, const step_memory &memory)
+{
+    const scan_plan &plan = *static_cast<const scan_plan *>(step.plan);
+    uint64_t blocks = plan.kernel == SCAN_SHORT ? divide_up(plan.lines.outer * plan.lines.inner, SCAN_THREADS)
+                                                : plan.bands * plan.strips;
+    char *scratch = step.scratch_bytes > 0 ? static_cast<char *>(memory.scratch) : nullptr;
+    ItemLaunch<Item> launch = {nullptr,
+                               SCAN_THREADS,
+                               slice_part(memory.slice, 0, 1, blocks, 1),
+                               {memory.x, memory.result, scratch, plan, 0}};
+
+    enum dtype dtype = step.x.dtype;
+    if (dtype == DTYPE_F32)
+        choose_for_floats<float>(launch);
+    else if (dtype == DTYPE_F64)
+        choose_for_floats<double>(launch);
+    else if (dtype_size(dtype) == 1)
+        choose_for_integers<uint8_t>(launch, dtype_is_signed(dtype));
+    else if (dtype_size(dtype) == 2)
+        choose_for_integers<uint16_t>(launch, dtype_is_signed(dtype));
+    else if (dtype_size(dtype) == 4)
+        choose_for_integers<uint32_t>(launch, dtype_is_signed(dtype));
+    else
+        choose_for_integers<uint64_t>(launch, dtype_is_signed(dtype));
+    return launch;
+}
+
+constexpr unsigned CLEAR_THREADS = 256;
+
+struct Links {
+    ulonglong2 *links; // the tickets' block counts among them
+    uint64_t count;
+};
+
+__global__ void clear_links(const __grid_constant__ Gathered<Links> gathered)
+{
+    uint64_t index = uint64_t(gathered.block()) * CLEAR_THREADS + threadIdx.x;
+    if (index < gathered.item().count)
+        gathered.item().links[index] = {};
+}
 
 } // namespace
 
-int scan_run_cuda(const struct step *step, const struct step_memory *memory, cudaStream_t stream,
-                  struct error *err)
+int scan_run_cuda(const launch_item *items, size_t count, cudaStream_t stream, error *err)
 {
-    const scan_plan &plan = *static_cast<const scan_plan *>(step->plan);
-    uint64_t all_blocks = plan.kernel == SCAN_SHORT
-                              ? divide_up(plan.lines.outer * plan.lines.inner, SCAN_THREADS)
-                              : plan.bands * plan.strips;
-    part blocks = slice_part(memory->slice, 0, 1, all_blocks, 1);
-    if (blocks.count == 0)
-        return 0;
-    Launch launch = {
-        plan, *memory, {nullptr, nullptr, unsigned(blocks.first)}, unsigned(blocks.count), stream};
-    if (step->scratch_bytes > 0) {
-        char *scratch = static_cast<char *>(memory->scratch);
-        launch.chain.tickets = reinterpret_cast<unsigned *>(scratch);
-        launch.chain.links = reinterpret_cast<ulonglong2 *>(scratch + DEVICE_ALIGNMENT);
-        if (blocks.first == 0 &&
-            cuda_check(cudaMemsetAsync(scratch, 0, step->scratch_bytes, stream), "launching scan", err))
-            return err->code;
+    ItemLaunch<Links> clears[MAX_BATCH];
+    ItemLaunch<Item> scans[MAX_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        scans[i] = describe(*items[i].step, items[i].memory);
+        uint64_t links = scans[i].blocks.first == 0 ? items[i].step->scratch_bytes / SCAN_LINK_BYTES : 0;
+        clears[i] = {clear_links,
+                     CLEAR_THREADS,
+                     {0, divide_up(links, CLEAR_THREADS)},
+                     {static_cast<ulonglong2 *>(items[i].memory.scratch), links}};
     }
-
-    enum dtype dtype = step->x.dtype;
-    if (dtype == DTYPE_F32)
-        launch.run_floats<float>();
-    else if (dtype == DTYPE_F64)
-        launch.run_floats<double>();
-    else if (dtype_size(dtype) == 1)
-        launch.run_integers<uint8_t>(dtype_is_signed(dtype));
-    else if (dtype_size(dtype) == 2)
-        launch.run_integers<uint16_t>(dtype_is_signed(dtype));
-    else if (dtype_size(dtype) == 4)
-        launch.run_integers<uint32_t>(dtype_is_signed(dtype));
-    else
-        launch.run_integers<uint64_t>(dtype_is_signed(dtype));
-    return cuda_check(cudaGetLastError(), "launching scan", err);
+    return launch_gathered(clears, count, stream, "launching scan", err) ||
+                   launch_gathered(scans, count, stream, "launching scan", err)
+               ? int(err->code)
+               : 0;
 }

@@ -48,8 +48,6 @@ static int plan_scan(struct step *step, const struct param_value *values, const 
     return 0;
 }
 
-LAUNCH_EACH(launch_scan, scan_run_cuda)
-
 const struct op scan_op = {
     .name = "scan",
     .summary = "running sums, minima or maxima",
@@ -68,5 +66,5 @@ const struct op scan_op = {
     .takes_slices = true,
     .plan = plan_scan,
     .run_cpu = scan_run_cpu,
-    .run_cuda = IF_CUDA(launch_scan),
+    .run_cuda = IF_CUDA(scan_run_cuda),
 };

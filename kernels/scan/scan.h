@@ -38,7 +38,7 @@ struct scan_plan {
 uint64_t scan_plan_cpu(struct scan_plan *plan, unsigned threads);
 
 void scan_run_cpu(const struct step *step, const struct step_memory *memory, struct workers *workers);
-int scan_run_cuda(const struct step *step, const struct step_memory *memory, struct CUstream_st *stream,
+int scan_run_cuda(const struct launch_item *items, size_t count, struct CUstream_st *stream,
                   struct error *err);
 
 #ifdef __cplusplus

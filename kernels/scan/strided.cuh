@@ -36,9 +36,8 @@ __device__ typename Fn::Total look_up_column(const Fn &fn, const Chain &chain, u
 // Groups take the rows in turn as they move them, which is coalesced however narrow the strip, and a run of
 // ITEMS rows each as they add them up.
 template <class Fn>
-__global__ __launch_bounds__(SCAN_THREADS) void scan_strided(Fn fn, const typename Fn::In *x,
-                                                             typename Fn::Out *result, scan_plan plan,
-                                                             Chain chain)
+__device__ __forceinline__ void scan_strided(Fn fn, const typename Fn::In *x, typename Fn::Out *result,
+                                             const scan_plan &plan, Chain chain)
 {
     using Total = typename Fn::Total;
     union Cell {
@@ -125,10 +124,9 @@ __global__ __launch_bounds__(SCAN_THREADS) void scan_strided(Fn fn, const typena
 }
 
 template <class Fn>
-__global__ __launch_bounds__(SCAN_THREADS) void scan_short(Fn fn, const typename Fn::In *__restrict__ x,
-                                                           typename Fn::Out *__restrict__ result,
-                                                           struct lines lines, bool exclusive,
-                                                           unsigned first_block)
+__device__ __forceinline__ void scan_short(Fn fn, const typename Fn::In *__restrict__ x,
+                                           typename Fn::Out *__restrict__ result, struct lines lines,
+                                           bool exclusive, unsigned first_block)
 {
     uint64_t line = uint64_t(first_block + blockIdx.x) * SCAN_THREADS + threadIdx.x;
     if (line >= lines.outer * lines.inner)

@@ -10,13 +10,14 @@ from support.daemon import Daemon
 from support.rig import NOBODY, connect_as
 
 GIB = 1 << 30
+STREAMS = 4
 # Shape, dtype and steps. The first is the one that has the musts.
 LONG_JOBS = {
     "16 σ=256 blurs of 1 GiB of f64": ([16384, 8192], "f64", [{"op": "blur", "sigma": 256}] * 16),
-    "64 `map` steps of `sin` and `pow` on 1 GiB of f64": (
+    "64 `map` steps of `sin` and `**` on 1 GiB of f64": (
         [GIB // 8],
         "f64",
-        [{"op": "map", "expr": "pow(abs(sin(x)), x)"}] * 64,
+        [{"op": "map", "expr": "abs(sin(x)) ** x"}] * 64,
     ),
     "64 `ansv` steps on 1 GiB": ([GIB // 8], "i64", [{"op": "ansv"}] * 64),
     "64 `scan` steps on 1 GiB": ([GIB // 8], "f64", [{"op": "scan"}] * 64),
@@ -30,8 +31,10 @@ def elapsed_ms(action):
 
 
 def until(condition):
+    """Without sleeping, as wait_until does."""
+    deadline = time.monotonic() + 10
     while not condition():
-        pass
+        assert time.monotonic() < deadline, "timed out"
 
 
 def picture_job(client):
@@ -71,7 +74,7 @@ def rows(daemon, table, name, recipe):
         job = noise_job(owner, *recipe)
         for who, client in neighbours.items():
             requests = [owner.send("submit", job) for _ in range(8)]
-            until(lambda: watcher.call("status")["jobs"]["running"] > 1)
+            until(lambda: sum(row["step"] > 1 for row in watcher.call("active")) >= STREAMS)
             ms = worst_ms(client, pictures[who])
             table.row(f"a 4K `blur` from {who}, beside 8 jobs of {name}", ms, verdict(20, ms <= 20), 3)
             for request in reversed(requests):
@@ -94,6 +97,6 @@ def main(shared):
         print("skipped: the benchmarks of long jobs need a GPU")
         return
     table = Table("Long jobs, ms", "Work", "Ours", "Must", "Aim")
-    with Daemon(socket_mode="0666") as daemon:
+    with Daemon(socket_mode="0666", streams=STREAMS) as daemon:
         for name, recipe in LONG_JOBS.items():
             rows(daemon, table, name, recipe)
