@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from gpujob._buffer import Buffer
 from gpujob._inputs import as_weights
-from gpujob._steps import index_text, joining_step
+from gpujob._steps import index_text, joining_step, unless
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -29,6 +29,9 @@ Order = Literal["rgb", "bgr"]
 Alpha = Literal["drop", "keep"]
 Border = Literal["inside", "replicate", "reflect", "reflect101", "wrap", "zero"]
 Padding = Literal["replicate", "reflect", "reflect101", "wrap", "zero"]
+Weighting = Literal["plain", "weighted"]
+Fit = Literal["stretch", "within", "shrink", "cover"]
+Filter = Literal["bicubic", "bilinear", "lanczos", "box", "nearest"]
 Statistic = Literal["median", "min", "max", "mean", "sum", "std", "var"]
 
 
@@ -208,9 +211,11 @@ class Ops(Generic[Result]):
         self,
         x: Input,
         *,
-        radius: int | None = None,
-        sigma: float | None = None,
+        radius: int | Sequence[int] | None = None,
+        sigma: float | Sequence[float] | None = None,
         border: Border = "inside",
+        axis: int | Sequence[int] | None = None,
+        alpha: Weighting = "plain",
         **options: Unpack[Options],
     ) -> Result:
         """Blurs a signal [W], an image [H,W] or [H,W,C], or a batch [N,H,W,C].
@@ -219,8 +224,45 @@ class Ops(Generic[Result]):
         sigma: makes it a Gaussian; without it, the blur is the mean of a box.
         border: "inside" counts only pixels within the image. Left of `abcd`, "replicate" reads `aaa`,
             "reflect" `cba`, "reflect101" `dcb`, "wrap" `bcd` and "zero" `000`.
+        axis: one or several to blur along, in an array of any rank. `radius` and `sigma` may then have a
+            value for each, and a sigma of 0 leaves its axis alone.
+        alpha: "weighted" takes the last of 2 or 4 channels for alpha, and keeps the colours of clear pixels
+            from showing.
         """
-        return self.run([{"op": "blur", "radius": radius, "sigma": sigma, "border": border}], x, **options)
+        step = {"op": "blur", "radius": radius, "sigma": sigma, "border": border, "axis": axis}
+        return self.run([{**step, "alpha": unless(alpha, "plain")}], x, **options)
+
+    def resize(
+        self,
+        x: Input,
+        *,
+        width: int | None = None,
+        height: int | None = None,
+        fit: Fit = "stretch",
+        filter: Filter = "bicubic",
+        box: Sequence[float] | None = None,
+        alpha: Weighting = "plain",
+        **options: Unpack[Options],
+    ) -> Result:
+        """Scales an image [H,W] or [H,W,C], or a batch [N,H,W,C]. In uint8 the pixels are Pillow 11's.
+
+        width: of the result. Without it, the proportion is kept.
+        height: likewise; give one or both.
+        fit: with both sides, "within" gives the largest size in proportion that fits in them, "shrink" the
+            same but never enlarges, and "cover" fills them from the middle.
+        filter: it widens when shrinking, so nothing aliases; "nearest" does not.
+        box: the part to show: left, top, right and bottom, in the input's pixels.
+        alpha: "weighted" takes the last of 2 or 4 channels for alpha, as Pillow does for LA and RGBA.
+        """
+        step = {
+            "op": "resize",
+            "width": width,
+            "height": height,
+            "filter": filter,
+            "box": box,
+            "alpha": alpha,
+        }
+        return self.run([{**step, "fit": unless(fit, "stretch")}], x, **options)
 
     def window(
         self,

@@ -6,7 +6,7 @@ the whole array, however it is chunked. Each worker uses the daemon that `gpujob
 
 from gpujob.dask._ansv import ansv
 from gpujob.dask._elementwise import map
-from gpujob.dask._images import blur, convolve, greyscale, window
+from gpujob.dask._images import blur, convolve, greyscale, resize, window
 from gpujob.dask._layout import concat, reshape, slice, stack, transpose
 from gpujob.dask._reductions import find, reduce
 from gpujob.dask._scan import scan
@@ -24,6 +24,7 @@ __all__ = [
     "map",
     "reduce",
     "reshape",
+    "resize",
     "scan",
     "slice",
     "stack",

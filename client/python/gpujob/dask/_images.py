@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpujob._inputs import as_weights, in_colours
+from gpujob._steps import unless
 from gpujob.dask._blocks import as_blocks, plan, run_step, run_whole
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from dask.array import Array
     from numpy.typing import ArrayLike, DTypeLike
 
-    from gpujob._ops import Alpha, Border, Order, Padding, Standard, Statistic
+    from gpujob._ops import Alpha, Border, Filter, Fit, Order, Padding, Standard, Statistic, Weighting
     from gpujob.dask._blocks import Step
 
 
@@ -42,6 +43,34 @@ def greyscale(
         chunks=(*image.chunks[:place], *((size,) for size in shape[place:])),
         drop_axis=list(range(len(shape), image.ndim)),
         meta=np.empty((0,) * len(shape), dtype),
+    )
+    return result
+
+
+def resize(
+    x: ArrayLike,
+    *,
+    width: int | None = None,
+    height: int | None = None,
+    fit: Fit = "stretch",
+    filter: Filter = "bicubic",
+    box: Sequence[float] | None = None,
+    alpha: Weighting = "plain",
+) -> Array:
+    """Scales an image, or each of a batch's. An image is brought into one block."""
+    images = as_blocks(in_colours(x))
+    step = {"op": "resize", "width": width, "height": height, "filter": filter, "box": box, "alpha": alpha}
+    step["fit"] = unless(fit, "stretch")
+    dtype, shape = planned = plan(step, images)
+    if images.ndim < 4:
+        whole: Array = run_whole(step, [images.rechunk(-1)], planned)
+        return whole
+    if images.npartitions > images.numblocks[0]:
+        images = images.rechunk(("auto", -1, -1, -1))
+    result: Array = images.map_blocks(
+        partial(run_step, step),
+        chunks=(images.chunks[0], *((size,) for size in shape[1:])),
+        meta=np.empty((0,) * 4, dtype),
     )
     return result
 
@@ -91,16 +120,18 @@ def blur(
     radius: int | Sequence[int] | None = None,
     sigma: float | Sequence[float] | None = None,
     border: Border = "inside",
+    axis: int | Sequence[int] | None = None,
+    alpha: Weighting = "plain",
 ) -> Array:
-    """Blurs a signal, an image or a batch."""
+    """Blurs a signal, an image, a batch, or any array along `axis`."""
 
     def reach() -> ArrayLike:
         if radius is not None:
             return radius
         return 1 if sigma is None else [int(4 * one + 0.5) for one in np.ravel(sigma)]
 
-    step = {"op": "blur", "radius": radius, "sigma": sigma, "border": border, "axis": None}
-    return _by_overlap(x, step, reach)
+    step = {"op": "blur", "radius": radius, "sigma": sigma, "border": border, "axis": axis}
+    return _by_overlap(x, {**step, "alpha": unless(alpha, "plain")}, reach)
 
 
 def window(
