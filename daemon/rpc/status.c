@@ -66,13 +66,14 @@ static void pack_users(const struct users *users, const struct user *viewer, msg
     list_for_each(struct user, user, &users->all, link) {
         if (!may_see(viewer, user->uid))
             continue;
-        msgpack_pack_map(packer, 6);
+        msgpack_pack_map(packer, 7);
         pack_key_uint(packer, "uid", user->uid);
         pack_key_uint(packer, "connections", user->used[RES_CONNECTIONS]);
         pack_key_uint(packer, "buffers", user->used[RES_BUFFERS]);
         pack_key_uint(packer, "bytes", user->used[RES_MEMORY]);
         pack_key_uint(packer, "regions", user->used[RES_REGIONS]);
         pack_key_uint(packer, "mapped_bytes", user->used[RES_MAPPED]);
+        pack_key_uint(packer, "request_bytes", user->used[RES_REQUEST_BYTES]);
     }
 }
 

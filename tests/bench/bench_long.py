@@ -1,4 +1,4 @@
-"""Long jobs: how long they hold up another, and how soon they stop."""
+"""Long jobs: how long they hold up another, how soon they stop, and what slicing costs them."""
 
 import os
 import statistics
@@ -92,6 +92,27 @@ def rows(daemon, table, name, recipe):
             client.close()
 
 
+def least_run_us(client, shape, steps):
+    job = noise_job(client, shape, "f64", steps)
+    job["out"]["name"] = "result"
+    times = [client.call("submit", job)["times"]["run_us"] for _ in range(5)]
+    for buffer in job["in"][0], {"buffer": "result"}:
+        client.call("free", buffer)
+    return min(times)
+
+
+def slicing_rows(client):
+    table = Table("What slicing costs a job that is alone", "Work", "% over its parts, unsliced", "Must")
+    for name, step, gib, count in (
+        ("one `map` over 8 GiB", {"op": "map", "expr": "x*x"}, 8, 1),
+        ("one `scan` over 8 GiB", {"op": "scan"}, 8, 1),
+        ("64 `scan` steps over 1 GiB", {"op": "scan"}, 1, 64),
+    ):
+        parts = gib * count * least_run_us(client, [GIB // 8], [step])
+        extra = 100 * (least_run_us(client, [gib * GIB // 8], [step] * count) / parts - 1)
+        table.row(name, extra, verdict(3, extra < 3))
+
+
 def main(shared):
     if shared.status()["backend"] != "cuda":
         print("skipped: the benchmarks of long jobs need a GPU")
@@ -100,3 +121,5 @@ def main(shared):
     with Daemon(socket_mode="0666", streams=STREAMS) as daemon:
         for name, recipe in LONG_JOBS.items():
             rows(daemon, table, name, recipe)
+        with daemon.connect() as client:
+            slicing_rows(client)

@@ -8,6 +8,7 @@ import socket
 import struct
 import time
 
+import msgpack
 import numpy as np
 import pytest
 
@@ -27,6 +28,7 @@ from support.rig import (
     memfd_mappings,
     needs_root,
     noise,
+    request_bytes,
     resident_bytes,
     rigged,
     wait_for_jobs,
@@ -58,9 +60,43 @@ def test_a_client_that_vanishes_mid_upload_leaves_nothing():
     with Daemon() as daemon, bystander(daemon), daemon.connect() as client:
         message = client.pack("upload", {**source(noise(8 * MIB)), "name": "half"})
         client.socket.sendall(message[: 4 * MIB])
+        wait_until(lambda: request_bytes(daemon) >= 4 * MIB)
         client.close()
-        wait_until(lambda: daemon.status()["connections"] == 2)
+        wait_until(lambda: request_bytes(daemon) == 0)
         wait_for_memory(daemon, 0)
+
+
+def test_a_waiting_job_s_expressions_are_charged_to_its_user():
+    terms = " + ".join(f"x * {k}" for k in range(300))
+    with rigged(streams=1) as daemon, daemon.connect() as client:
+        blocker = Hold(daemon, client, {**big_job(client), "out": {"to": "buffer", "name": "late"}})
+        before = request_bytes(daemon)
+        request = client.send("submit", {"in": [{"buffer": "late"}], "steps": [{"op": "map", "expr": terms}]})
+        wait_for_jobs(client, queued=1)
+        assert request_bytes(daemon) - before > 600 * 8  # its instructions, beyond its text
+        client.call("cancel", {"request": request})
+        blocker.finish()
+        assert request_bytes(daemon) == 0
+
+
+def test_thousands_of_busy_connections_are_all_served_and_may_leave_at_once():
+    count, (_, most) = 300 if LIGHT else 2500, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most < count + 100:
+        pytest.skip(f"needs {count} descriptors")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with Daemon() as daemon:
+        with contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(count)]
+            message = msgpack.packb([0, 1, "submit", [{"in": [SMALL]}]])
+            for client in clients:
+                client.connect(str(daemon.socket))
+                client.settimeout(60)
+            for client in clients:
+                client.sendall(message)
+            for client in clients:
+                assert msgpack.unpackb(client.recv(4096))[3]["data"] == SMALL["data"]
+                client.sendall(message)  # so that some go while their requests are being read
+        wait_until(lambda: daemon.status()["connections"] == 1)
 
 
 @pytest.mark.parametrize(

@@ -108,3 +108,23 @@ def test_a_step_that_worked_is_refused_without_the_input_that_it_names(client):
         assert result_array(client.submit(steps, x, x)).tolist() == [0, 2, 4, 6]
         with fails("bad_op", "y"):
             client.submit(steps, x)
+
+
+def test_a_plan_gives_each_step_s_result(client):
+    steps = [{"op": "map", "expr": "x > 1"}, {"op": "transpose"}, {"op": "reduce"}]
+    reply = client.call("plan", {"in": [{"dtype": "f32", "shape": [2, 3]}], "steps": steps})
+    assert [(step["dtype"], step["shape"]) for step in reply["steps"]] == [
+        ("u8", [2, 3]),
+        ("u8", [3, 2]),
+        ("i64", []),
+    ]
+    assert reply["steps"][0]["truth"] and "truth" not in reply["steps"][2]
+
+
+def test_steps_can_be_checked_without_their_inputs(client):
+    steps = [{"op": "blur", "as": "soft"}, {"op": "map", "expr": "y - soft"}]
+    assert client.call("plan", {"inputs": 2, "steps": steps}) == {}
+    with fails("bad_op", "step 2", "y"):
+        client.call("plan", {"inputs": 1, "steps": steps})
+    with fails("bad_request", "inputs"):
+        client.call("plan", {"inputs": 5, "steps": steps})

@@ -89,6 +89,10 @@ def wait_for_memory(daemon, used):
     wait_until(lambda: daemon.status()["memory"]["used"] == used)
 
 
+def request_bytes(daemon):
+    return sum(user["request_bytes"] for user in daemon.status()["users"])
+
+
 @contextlib.contextmanager
 def bystander(daemon):
     """Another client, whose results must stay right for as long as the block lasts."""
