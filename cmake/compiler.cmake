@@ -24,6 +24,8 @@ add_compile_definitions(_GNU_SOURCE GPUJOB_VERSION="${PROJECT_VERSION}")
 # No contraction: the two back ends must round alike.
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-Wmissing-prototypes;-ffp-contract=off>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
+# Tables leave out the fields that are zero.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:C,Clang>:-Wno-missing-field-initializers>")
 if(GPUJOB_WERROR)
     add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Werror>" "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>")
 endif()
