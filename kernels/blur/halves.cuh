@@ -48,10 +48,12 @@ struct HalfBand {
 
     __device__ void fragment(unsigned (&a)[4], int step) const
     {
-        const unsigned *own = pairs + (step + 1) * ROWS + threadIdx.x % 4 * 2 - threadIdx.x % 32 / 4;
-        a[0] = a[3] = own[0];
+        // Two of the four are equal. Were that known, they would be copied for every product.
+        const volatile unsigned *own = pairs + (step + 1) * ROWS + threadIdx.x % 4 * 2 - threadIdx.x % 32 / 4;
+        a[0] = own[0];
         a[1] = own[-8];
         a[2] = own[8];
+        a[3] = own[0];
     }
 };
 

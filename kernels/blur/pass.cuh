@@ -34,6 +34,7 @@ struct Segment {
         int small; // if the pass sums in i32
         double any;
     } earlier_counts; // for the last pass of an exact box
+    int64_t gap;      // keeps neighbours in different banks
 };
 
 // Three interleaved lines are kept together.
@@ -116,7 +117,7 @@ struct PassBlock {
             const int64_t origin = (outer * pass.length + first - group) * pass.inner + id, far = 1 << 20;
             const bool used = threadIdx.x < count && outer < pass.outer;
             segments[threadIdx.x] = {
-                origin, first, int(min(first, far)), used ? int(min(pass.length - first, far)) : 0, {}};
+                origin, first, int(min(first, far)), used ? int(min(pass.length - first, far)) : 0, {}, 0};
         }
         __syncthreads();
     }
@@ -184,17 +185,20 @@ struct PassBlock {
         } else {
             load_batches<1, COUNT>(cells, pitch, next, stride, count);
         }
+        const auto fill_outside = [&](auto bits_at) {
 #pragma unroll 1
-        for (int outside = share.row; outside < rows - (high - low); outside += share.step) {
-            const int row = outside < low ? outside : outside + high - low;
-            Loaded bits = {};
-            if (!border_is_blank(plan.border)) {
-                const int64_t source = border_source(plan.border, segment.first + from + row, pass.length);
-                bits = *reinterpret_cast<const Loaded *>(arrays.in<T>() + segment.origin +
-                                                         (source - segment.first) * pass.inner);
+            for (int outside = share.row; outside < rows - (high - low); outside += share.step) {
+                const int row = outside < low ? outside : outside + high - low;
+                put_cells<Cell, T, COUNT>(tile + row * PITCH<Cell> + share.column, bits_at(from + row));
             }
-            put_cells<Cell, T, COUNT>(tile + row * PITCH<Cell> + share.column, bits);
-        }
+        };
+        if (border_is_blank(plan.border))
+            return fill_outside([](int) { return Loaded{}; });
+        fill_outside([&](int at) {
+            const int64_t source =
+                border_source(plan.border, segment.first + at, pass.length) - segment.first;
+            return *reinterpret_cast<const Loaded *>(arrays.in<T>() + segment.origin + source * pass.inner);
+        });
     }
 
     // Fills `rows` rows of the tile from position `from` on, from whichever of the types the pass reads.

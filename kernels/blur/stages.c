@@ -136,12 +136,12 @@ static double image_cost(const struct image_blur *blur)
 static double pass_cost(const struct blur_pass *pass, bool exact)
 {
     double taps = 2 * pass->radius + 1, size = dtype_size(pass->sum);
-    double tap = pass->sum == DTYPE_F16                                   ? 0.015
-                 : exact || (pass->falloff == 0 && taps >= PASS_WIDE_BOX) ? 0.001 * size
-                                                                          : 0.03 * size;
+    double tap = pass->sum == DTYPE_F16                                   ? 0.024
+                 : exact || (pass->falloff == 0 && taps >= PASS_WIDE_BOX) ? 0.0025 * size
+                                                                          : 0.035 * size;
     /* A short line takes as long as a whole run. */
     double filled = (double)pass->length / (double)(divide_up(pass->length, PASS_RUN) * PASS_RUN);
-    return (double)(dtype_size(pass->from) + dtype_size(pass->to)) + (2 + taps * tap) / filled;
+    return (double)(dtype_size(pass->from) + dtype_size(pass->to)) + (3 + taps * tap) / filled;
 }
 
 static double plan_cost(const struct blur_plan *plan, enum dtype dtype)

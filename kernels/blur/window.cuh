@@ -49,19 +49,20 @@ struct Window {
         if constexpr (!BOX) {
             if (thread >= 32)
                 return;
-            Sum before = -0.5;
-            for (int k = thread; k - thread <= radius; k += 32) {
-                Sum weight = stored(exp(-Sum(falloff) * Sum(k * k))), total = weight;
-                for (int step = 1; step < 32; step *= 2) {
-                    Sum other = __shfl_up_sync(~0u, total, step);
-                    total += thread >= step ? other : 0;
-                }
-                if (k <= radius) {
-                    weights[k] = weight;
-                    half_totals[k] = before + total;
-                }
-                before += __shfl_sync(~0u, total, 31);
+            // Each lane takes a stretch of the taps.
+            const int first = thread * (radius / 32 + 1), end = min(first + radius / 32, radius) + 1;
+            Sum own = 0;
+#pragma unroll 1
+            for (int k = first; k < end; k++)
+                half_totals[k] = own += weights[k] = stored(exp(-Sum(falloff) * Sum(k * k)));
+            for (int step = 1; step < 32; step *= 2) {
+                Sum other = __shfl_up_sync(~0u, own, step);
+                own += thread >= step ? other : 0;
             }
+            const Sum below = __shfl_up_sync(~0u, own, 1), before = (thread > 0 ? below : 0) - Sum(0.5);
+#pragma unroll 1
+            for (int k = first; k < end; k++)
+                half_totals[k] += before;
         }
     }
 
