@@ -79,6 +79,8 @@ static int refuse_param(const struct param *param, const msgpack_object *given, 
                  param->max);
     else if (param->choices)
         snprintf(wanted, sizeof wanted, "one of %s", text_join(choices, sizeof choices, param->choices));
+    else if (param->least_items == 1 && given && given->type != MSGPACK_OBJECT_ARRAY)
+        snprintf(wanted, sizeof wanted, "%s, or a list of them", each);
     else if (param->most_items)
         snprintf(wanted, sizeof wanted, "a list of %u to %u, each %s", param->least_items, param->most_items,
                  each);
