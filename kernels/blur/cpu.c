@@ -63,6 +63,7 @@ static int64_t adjacent_positions(const struct blur_pass *pass, const struct til
     return tile->lines == pass->inner && at >= 0 && at < pass->length ? MIN(end, pass->length) - at : 1;
 }
 
+// NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): it cannot tell that a tile is filled
 static void gather(double *values, const struct pass *pass, const struct tile *tile)
 {
     const struct blur_pass *own = pass->own;
@@ -100,6 +101,7 @@ VECTORISED static void sum_boxes(double *restrict sums, double *values, const st
         offset += taps % 2 * 2 * span;
     }
 }
+// NOLINTEND(clang-analyzer-core.uninitialized.Assign)
 
 static void sum_gaussians(double *sums, const double *values, const struct pass *pass,
                           const struct tile *tile)
