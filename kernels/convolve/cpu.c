@@ -18,6 +18,7 @@ VECTORISED static void add_taps(double *restrict sums, int count, const double *
     for (int tap = 0; tap < taps; tap++) {
         double weight = weights[tap];
         for (int i = 0; i < (weight != 0 ? count : 0); i++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): read_row has filled them */
             sums[i] += weight * values[tap * stride + i];
     }
 }

@@ -52,6 +52,13 @@ struct Bytes {
     }
 };
 
+#if __CUDA_ARCH__ >= 800
+#define KEEPING_NAN(op) op ".NaN.f32 %0, %0, %1;"
+#else
+#define KEEPING_NAN(op)                                                                                      \
+    "{.reg .pred p; setp.nan.f32 p, %0, %1; " op ".f32 %0, %0, %1; @p mov.f32 %0, 0f7FC00000;}"
+#endif
+
 // A NaN is both the lesser and the greater, so it reaches every result that depends on it.
 struct Float {
     static constexpr uint32_t GREATEST = 0x7f800000;
@@ -71,21 +78,13 @@ struct Float {
     }
     __device__ friend Float lesser(Float a, Float b)
     {
-#if __CUDA_ARCH__ >= 800
-        asm("min.NaN.f32 %0, %0, %1;" : "+f"(a.value) : "f"(b.value));
+        asm(KEEPING_NAN("min") : "+f"(a.value) : "f"(b.value));
         return a;
-#else
-        return {isnan(a.value) || isnan(b.value) ? NAN : fminf(a.value, b.value)};
-#endif
     }
     __device__ friend Float greater(Float a, Float b)
     {
-#if __CUDA_ARCH__ >= 800
-        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a.value) : "f"(b.value));
+        asm(KEEPING_NAN("max") : "+f"(a.value) : "f"(b.value));
         return a;
-#else
-        return {isnan(a.value) || isnan(b.value) ? NAN : fmaxf(a.value, b.value)};
-#endif
     }
 };
 

@@ -159,8 +159,8 @@ static void test_images(void **state)
         /* Slopes keep the extremes of wide windows from being all alike. */
         for (uint64_t i = 0; i < array_count(&test.x.type) && round % 2; i++) {
             const uint64_t *shape = test.x.type.shape;
-            double wave =
-                sin((double)(i / shape[3] % shape[2]) / 90 + (double)(i / shape[3] / shape[2]) / 70);
+            uint64_t column = i / shape[3] % shape[2], row = i / shape[3] / shape[2];
+            double wave = sin((double)column / 90 + (double)row / 70);
             array_set(&test.x, i, 60 + 55 * wave + (double)random_below(4));
         }
         if (random_below(2))
