@@ -279,6 +279,64 @@ def test_blur(gpu, border, image, radius, sigma, data):
     check(gpu, "blur", chunked(image, data), border=border, tolerance=tolerance, **params)
 
 
+def some_axes(x, data):
+    axes = data.draw(st.lists(st.integers(0, x.ndim - 1), min_size=1, max_size=3, unique=True))
+    return [axis - data.draw(st.sampled_from([0, x.ndim])) for axis in axes]
+
+
+def for_each(axes, values, data):
+    return data.draw(values | st.lists(values, min_size=len(axes), max_size=len(axes)))
+
+
+VOLUMES = st.lists(st.integers(1, 14), min_size=1, max_size=3).map(
+    lambda shape: filled(shape, np.int16, 1, "wide")
+)
+
+
+@seeded(25)
+@given(VOLUMES, st.sampled_from(BORDERS), st.data())
+def test_blur_along_axes(gpu, x, border, data):
+    axes = some_axes(x, data)
+    params = {"radius": for_each(axes, st.integers(0, 4), data)}
+    if data.draw(st.booleans()):
+        params = {"sigma": for_each(axes, st.sampled_from([0.3, 0.9]), data)}
+    check(gpu, "blur", chunked(x.astype(float), data), axis=axes, border=border, tolerance=1e-6, **params)
+
+
+@seeded(50)
+@given(VOLUMES, st.sampled_from(["median", "min", "sum", "std"]), st.sampled_from(BORDERS), st.data())
+def test_window(gpu, x, fn, border, data):
+    axes = some_axes(x, data)
+    box = {"radius": for_each(axes, st.integers(0, 3), data)}
+    if data.draw(st.booleans()):
+        box = {
+            "length": for_each(axes, st.integers(1, 6), data),
+            "center": for_each(axes, st.booleans(), data),
+        }
+    rule = {"fn": fn, "min_count": data.draw(st.integers(1, 3)), "dtype": np.float64}
+    check(gpu, "window", chunked(x, data), axis=axes, border=border, tolerance=1e-4, **box, **rule)
+
+
+@seeded(40)
+@given(VOLUMES, st.booleans(), st.sampled_from([name for name in BORDERS if name != "inside"]), st.data())
+def test_convolve(gpu, x, correlate, border, data):
+    axes = some_axes(x, data)
+    kernel = filled([data.draw(st.integers(1, 5)) for _ in axes], np.int16, 2, "wide") % 5 - 2
+    check(gpu, "convolve", chunked(x % 100, data), kernel, correlate=correlate, axis=axes, border=border)
+
+
+@pytest.mark.parametrize("shape", [(9, 11), (9, 11, 4), (5, 9, 11, 4)])
+def test_images_in_any_chunks(gpu, shape):
+    x = da.from_array(filled(shape, np.uint8, 1, "wide"), chunks=3)
+    check(gpu, "resize", x, width=5, alpha="weighted")
+    check(
+        gpu, "resize", x.rechunk((2,) + (-1,) * (x.ndim - 1)), width=14, height=14, fit="cover", filter="box"
+    )
+    check(gpu, "blur", x, alpha="weighted", tolerance=1)
+    check(gpu, "window", x)
+    check(gpu, "convolve", x, [[1, 2], [3, 4]], dtype=np.int32)
+
+
 @pytest.mark.parametrize("op", ["reduce", "find", "scan", "ansv"])
 @pytest.mark.parametrize(
     "x", [np.empty((4, 0)), np.array(2.5), np.arange(6) % 2 == 1], ids=["empty", "0-d", "bool"]

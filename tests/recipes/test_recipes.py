@@ -26,9 +26,32 @@ PRICES = pd.Series(
     (60 + RANDOM.normal(0, 1, 300).cumsum()).round(2), pd.date_range("2020-01-01", periods=300)
 )
 NORMALISED = (FRAMES / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+PHOTOS = [PHOTO, ImageOps.invert(PHOTO)]
+COLOURS = np.asarray(PHOTO, float)
+SOFT = ndimage.gaussian_filter(COLOURS, (2, 2, 0), mode="nearest")
+GRADIENTS = [
+    np.dstack([ndimage.sobel(COLOURS[..., ch], axis, mode="nearest") for ch in range(3)]) for axis in (0, 1)
+]
+SLICES = (RANDOM.integers(0, 3000, (4, 50, 60)) + 500 * np.arange(60)).astype(np.uint16)
+DAYS = PRICES.rolling(20)
 
-# Each recipe's result, and how far from it an element may be.
+
+def as_u8(values):
+    return np.rint(values).clip(0, 255).astype(np.uint8)
+
+
+# Each recipe's result, how far from it an element may be, and any share of the elements that may be further.
 EXPECTED = {
+    "Make thumbnails": ([one.resize((128, 96), Image.LANCZOS) for one in PHOTOS], 0),
+    "Sharpen with an unsharp mask": (as_u8(COLOURS + 1.5 * (COLOURS - SOFT)), 2),
+    "Find edges with Sobel's kernels": (as_u8(np.hypot(*GRADIENTS)), 0),
+    # Pillow finds the nearest pixel in fixed point, and so breaks near ties otherwise.
+    "Rotate by any angle": (PHOTO.rotate(30), 0, 0.01),
+    "Remove the background from slices, and project them": (
+        ndimage.white_tophat(SLICES, (1, 21, 21), mode="nearest").max(0),
+        0,
+    ),
+    "Bollinger bands": (np.column_stack([DAYS.mean() + k * DAYS.std(ddof=0) for k in (-2, 0, 2)]), 1e-8),
     "Crop and flip": (ImageOps.mirror(PHOTO.crop((0, 40, 320, 200))), 0),
     "Turn a quarter clockwise": (PHOTO.rotate(-90, expand=True), 0),
     "Pick a channel": (PHOTO.getchannel("G"), 0),
@@ -48,9 +71,10 @@ def among_the_inputs(tmp_path, monkeypatch, daemon):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GPUJOB_SOCKET", str(daemon.socket))
     PHOTO.save("photo.png")
-    os.mkdir("frames")
-    for number, frame in enumerate(FRAMES):
-        write_picture(f"frames/{number}.png", frame)
+    for folder, pictures in {"frames": FRAMES, "photos": PHOTOS, "slices": SLICES}.items():
+        os.mkdir(folder)
+        for number, picture in enumerate(pictures):
+            write_picture(f"{folder}/{number}.png", np.asarray(picture))
     np.save("curve.npy", CURVE)
     np.save("heights.npy", HEIGHTS)
     TABLE.to_csv("table.csv", index=False)
@@ -63,8 +87,16 @@ def code_in(text, language):
 
 
 def check(title, actual):
-    expected, tolerance = EXPECTED[title]
-    np.testing.assert_allclose(actual, np.asarray(expected), rtol=0, atol=tolerance, strict=True)
+    expected, tolerance, *outliers = EXPECTED[title]
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert np.mean(~np.isclose(actual, expected, rtol=0, atol=tolerance, equal_nan=True)) <= sum(outliers)
+
+
+def read_result(path):
+    if os.path.isdir(path):
+        return [read_result(path + name) for name in sorted(os.listdir(path))]
+    return (np.load if path.endswith(".npy") else read_picture)(path)
 
 
 @pytest.mark.parametrize("title", RECIPES)
@@ -74,7 +106,7 @@ def test_in_the_shell(title, daemon):
     env = daemon.env | {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}"}
     printed = subprocess.check_output(["sh", "-ec", script], env=env)
     if outputs := re.findall(r" -o (\S+)", script):
-        check(title, (np.load if outputs[-1].endswith(".npy") else read_picture)(outputs[-1]))
+        check(title, read_result(outputs[-1]))
     else:
         check(title, float(printed))
 

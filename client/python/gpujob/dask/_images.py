@@ -153,7 +153,8 @@ def window(
     def reach() -> ArrayLike:
         if length is None:
             return 1 if radius is None else radius
-        return np.where(center, np.array(length) // 2, np.array(length) - 1)
+        depths: ArrayLike = np.where(center, np.array(length) // 2, np.array(length) - 1)
+        return depths
 
     box = {"radius": radius, "length": length, "center": center, "axis": axis, "border": border}
     rule = {"fn": fn, "skip_nan": skip_nan, "min_count": min_count, "ddof": ddof, "dtype": dtype}
