@@ -59,7 +59,7 @@ struct param_value {
     const struct param_value *items; /* where a list is taken, one value stands for a list of one */
     size_t count;
     const struct tensor *tensor; /* NULL where `string` names an array */
-    bool is_list; /* as given, and not one value */
+    bool is_list;                /* as given, and not one value */
 };
 
 struct step {
@@ -115,7 +115,6 @@ struct op {
     const char *summary;
     struct param params[OP_MAX_PARAMS]; /* up to the first without a name */
     bool takes_halves;                  /* x may be f16 or bf16 */
-    bool takes_slices;
     bool is_elementwise; /* the result is the values of step.expr, so a reader may compute them */
 
     /* These run on the daemon's loop: quick, and never blocking. `values` parallels `params`. `plan` sets at

@@ -98,8 +98,7 @@ static size_t take_slice(struct stay *stay, struct launch_item *items)
     size_t count = 0;
     for (uint64_t cost = 0; work->next_step < work->graph->step_count; count++) {
         const struct step *step = &work->graph->steps[work->next_step];
-        uint32_t slices =
-            step->op->takes_slices ? MIN(divide_up(step->cost, device->slice_cost), MAX_SLICES) : 1;
+        uint32_t slices = MIN(divide_up(step->cost, device->slice_cost), MAX_SLICES);
         if ((cost += step->cost / slices) > device->slice_cost && count > 0)
             break;
         items[count] = (struct launch_item){step, .memory = step_memory_of(step, stay->values, work->arena)};

@@ -115,7 +115,6 @@ const struct op ansv_op =
                            .choices = (const char *const[]){"i64", "i32", NULL}},
                 [AXIS] = AXIS_PARAM,
             },
-        .takes_slices = true,
         .plan = plan_ansv,
         .run_cpu = ansv_run_cpu,
         .run_cuda = IF_CUDA(launch_ansv),

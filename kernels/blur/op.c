@@ -117,7 +117,6 @@ const struct op blur_op = {
                        .fallback = "plain",
                        .choices = (const char *const[]){"plain", "weighted", NULL}},
         },
-    .takes_slices = true,
     .plan = blur_plan,
     .run_cpu = blur_run_cpu,
     .run_cuda = IF_CUDA(blur_run_cuda),

@@ -100,7 +100,6 @@ const struct op convolve_op = {
                        "round and clamp into this dtype (same: x's); by default a float",
                        .choices = result_dtype_names},
         },
-    .takes_slices = true,
     .plan = convolve_plan,
     .run_cpu = convolve_run_cpu,
     .run_cuda = IF_CUDA(launch_convolve),

@@ -125,7 +125,6 @@ const struct op find_op = {
             [PARAM_AXIS] = AXIS_PARAM,
         },
     .takes_halves = true,
-    .takes_slices = true,
     .plan = find_plan,
     .finish = find_finish,
     .release = expr_step_release,

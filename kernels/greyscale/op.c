@@ -80,7 +80,6 @@ const struct op greyscale_op = {
                        .fallback = "drop",
                        .choices = (const char *const[]){"drop", "keep", NULL}},
         },
-    .takes_slices = true,
     .plan = greyscale_plan,
     .run_cpu = greyscale_run_cpu,
     .run_cuda = IF_CUDA(greyscale_run_cuda),

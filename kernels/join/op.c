@@ -100,7 +100,7 @@ LAUNCH_EACH(launch_join, join_run_cuda)
                            .least_items = 1, .most_items = JOIN_MAX_ARRAYS},                                 \
                [AXIS] = {"axis", PARAM_INT, axis_summary, .fallback = "0", .min = -ARRAY_MAX_RANK,           \
                          .max = ARRAY_MAX_RANK - 1}},                                                        \
-    .takes_halves = true, .takes_slices = true, .run_cpu = join_run_cpu, .run_cuda = IF_CUDA(launch_join)
+    .takes_halves = true, .run_cpu = join_run_cpu, .run_cuda = IF_CUDA(launch_join)
 
 const struct op stack_op = {
     .name = "stack",

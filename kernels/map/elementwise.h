@@ -10,6 +10,6 @@ int elementwise_run_cuda(const struct launch_item *items, size_t count, struct C
 
 /* All of a struct op that comes after its plan. */
 #define ELEMENTWISE_OP                                                                                       \
-    .takes_halves = true, .takes_slices = true, .is_elementwise = true, .finish = elementwise_finish,        \
+    .takes_halves = true, .is_elementwise = true, .finish = elementwise_finish,                              \
     .release = expr_step_release, .run_cpu = elementwise_run_cpu, .run_cuda = IF_CUDA(elementwise_run_cuda), \
     .cuda_ready = IF_CUDA(expr_step_ready), .cuda_compile = IF_CUDA(expr_step_compile)

@@ -47,7 +47,6 @@ const struct op reduce_op = {
                                 .summary = "leave NaN out, rather than letting it win"},
         },
     .takes_halves = true,
-    .takes_slices = true,
     .plan = reduce_plan,
     .finish = reduce_finish,
     .release = expr_step_release,

@@ -149,7 +149,6 @@ const struct op resize_op =
                 [ALPHA] = {"alpha", PARAM_CHOICE, "whether colours count in proportion to their alpha",
                            .fallback = "plain", .choices = (const char *const[]){"plain", "weighted", NULL}},
             },
-        .takes_slices = true,
         .plan = resize_plan,
         .run_cpu = resize_run_cpu,
         .run_cuda = IF_CUDA(resize_run_cuda),

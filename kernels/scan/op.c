@@ -63,7 +63,6 @@ const struct op scan_op = {
                            .summary = "leave each element out of its own result"},
             [AXIS] = AXIS_PARAM,
         },
-    .takes_slices = true,
     .plan = plan_scan,
     .run_cpu = scan_run_cpu,
     .run_cuda = IF_CUDA(scan_run_cuda),

@@ -178,7 +178,6 @@ const struct op window_op =
                 [DTYPE] = {"dtype", PARAM_CHOICE, "the result's; by default it depends on fn",
                            .choices = result_dtype_names},
             },
-        .takes_slices = true,
         .plan = window_plan,
         .run_cpu = window_run_cpu,
         .run_cuda = IF_CUDA(launch_window),

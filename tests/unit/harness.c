@@ -328,7 +328,7 @@ static void run_planned(struct step *step, const struct graph *graph, const stru
     if (++runs % 3 == 1 && backend == BACKEND_CUDA && graph->arena_bytes <= SMALL_BYTES) {
         run_beside_another(step, graph, memory, text);
     } else {
-        if (runs % 3 == 2 && step->op->takes_slices && !step->batchable)
+        if (runs % 3 == 2 && !step->batchable)
             memory.slice = (struct slice){0, 2 + runs / 3 % 6, 1 + runs / 3 % 4};
         for (; memory.slice.index < memory.slice.count; memory.slice.index++)
             launch(step, &memory, 1, text);
