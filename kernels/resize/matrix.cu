@@ -208,7 +208,7 @@ __device__ void store_tile(const Pass &pass, const TileSums &sums, uint8_t *to, 
 
 // The warps take a block's tiles in rounds. Only a block of one round may have more inputs than the stage
 // holds, and goes through them in pieces.
-__global__ void __launch_bounds__(THREADS, 3) multiply(const __grid_constant__ List<Pass, MAX_BATCH> passes)
+__global__ void __launch_bounds__(THREADS, 2) multiply(const __grid_constant__ List<Pass, MAX_BATCH> passes)
 {
     extern __shared__ uint4 shared[];
     const Pass &pass = passes.items[blockIdx.y];

@@ -5,10 +5,10 @@ import itertools
 import os
 import timeit
 
-from PIL import Image
-
 from bench_graphs import measure
 from bench_images import random_image, uploaded
+from PIL import Image
+
 from measure import Floor, Table, run_us, verdict
 from support.daemon import Daemon
 
