@@ -107,7 +107,7 @@ ON_BOTH int32_t weight_fixed(double share)
 
 /* Pillow adds the scale to a position once for each output, and the roundings show. Between two powers of two
  * every such sum, but perhaps the first, gains the same, so most of them can be made at once. */
-ON_BOTH int32_t axis_nearest(const struct resize_axis *axis, int32_t output)
+ON_BOTH double axis_walk(const struct resize_axis *axis, int32_t output)
 {
     double at = axis_centre(axis, 0);
     for (double left = output; left > 0;) {
@@ -120,6 +120,11 @@ ON_BOTH int32_t axis_nearest(const struct resize_axis *axis, int32_t output)
         else
             at += times(sums, gain), left -= sums;
     }
+    return at;
+}
+
+ON_BOTH int32_t axis_nearest(const struct resize_axis *axis, double at)
+{
     return clamped((int32_t)at, 0, axis->inputs - 1);
 }
 

@@ -39,11 +39,17 @@ static void table_task(void *context, size_t task, unsigned slot)
     const struct pass_work *work = context;
     const struct resize_axis *axis = &work->pass->axis;
     int32_t end = (int32_t)smaller((task + 1) * work->task_outputs, axis->outputs);
-    for (int32_t output = (int32_t)(task * work->task_outputs); output < end; output++)
-        if (work->plan->method == RESIZE_GATHER)
-            work->taps[output].first = axis_nearest(axis, output);
-        else
+    int32_t output = (int32_t)(task * work->task_outputs);
+    if (work->plan->method != RESIZE_GATHER) {
+        for (; output < end; output++)
             weigh_output(work, output);
+        return;
+    }
+    double at = axis_walk(axis, output);
+    for (; output < end; output++) {
+        work->taps[output].first = axis_nearest(axis, at);
+        at += axis->scale;
+    }
 }
 
 static void sum_row(const struct pass_work *work, int64_t image, int64_t row, char *sums)

@@ -20,8 +20,9 @@ struct Gather {
 __global__ void __launch_bounds__(THREADS) find_nearest(const __grid_constant__ Gather job)
 {
     int output = blockIdx.x * THREADS + threadIdx.x;
-    if (output < job.axes[blockIdx.y].outputs)
-        job.tables[blockIdx.y][output].first = axis_nearest(&job.axes[blockIdx.y], output);
+    const resize_axis &axis = job.axes[blockIdx.y];
+    if (output < axis.outputs)
+        job.tables[blockIdx.y][output].first = axis_nearest(&axis, axis_walk(&axis, output));
 }
 
 // A thread copies a column of samples.
