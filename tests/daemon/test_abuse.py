@@ -76,7 +76,7 @@ def test_a_waiting_job_s_expressions_are_charged_to_its_user():
         assert request_bytes(daemon) - before > 600 * 8  # its instructions, beyond its text
         client.call("cancel", {"request": request})
         blocker.finish()
-        assert request_bytes(daemon) == 0
+        wait_until(lambda: request_bytes(daemon) == 0)  # on a GPU, once its compile has ended
 
 
 def test_thousands_of_busy_connections_are_all_served_and_may_leave_at_once():
