@@ -3,7 +3,8 @@
 #include "kernels/runtime/element.h"
 #include "kernels/runtime/workers.h"
 
-VECTORISED static void load(double *restrict values, const void *array, enum dtype dtype, int64_t first, int64_t count)
+VECTORISED static void load(double *restrict values, const void *array, enum dtype dtype, int64_t first,
+                            int64_t count)
 {
 #define LOAD(id, name, type)                                                                                 \
     for (int64_t i = 0; i < (dtype == id ? count : 0); i++)                                                  \
@@ -19,11 +20,13 @@ static inline uint64_t short_of_real(double value, enum dtype dtype)
     return (uint32_t)(int32_t)rint(value < least ? least : value > most ? most : value);
 }
 
-VECTORISED static void store(void *array, enum dtype dtype, int64_t first, const double *restrict values, int64_t count)
+VECTORISED static void store(void *array, enum dtype dtype, int64_t first, const double *restrict values,
+                             int64_t count)
 {
 #define STORE(id, name, type)                                                                                \
     for (int64_t i = 0; i < (dtype == id ? count : 0); i++)                                                  \
-        element_store(array, first + i, id, (sizeof(type) <= 2 ? short_of_real : element_of_real)(values[i], id));
+        element_store(array, first + i, id,                                                                  \
+                      (sizeof(type) <= 2 ? short_of_real : element_of_real)(values[i], id));
     FOR_EACH_DTYPE(STORE)
 }
 

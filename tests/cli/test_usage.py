@@ -155,7 +155,7 @@ COMPLETIONS = [
     ("submit blur --si", ["--sigma", "--size"]),
     ("submit blur --border ref", ["reflect", "reflect101"]),
     ("submit blur --border=w", ["wrap"]),
-    ("submit blur --sigma 2 --then re", ["reduce", "reshape"]),
+    ("submit blur --sigma 2 --then re", ["reduce", "resize", "reshape"]),
     ("submit blur --then reduce --sk", ["--skip-nan"]),
     ("submit blur --format bg", ["bgr24", "bgra"]),
     ("submit blur --as soft --then map --of s", ["soft", "src"]),

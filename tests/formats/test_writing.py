@@ -191,6 +191,7 @@ def test_f16_is_written_as_it_is(files):
         assert files.gpuctl("download", "h", "-o", name).stderr == ""
         assert (read(name).dtype, read(name).tobytes()) == ("f2", halves.tobytes())
     files.gpuctl("download", "h", "-o", "b.txt")
+    files.gpuctl("free", "h")
     printed = Path("b.txt").read_text().split()
     assert_array_equal(np.float64(printed), np.float64([str(half) for half in halves.ravel()]))
 
@@ -207,6 +208,7 @@ def test_bf16_is_widened_where_it_must_be(files):
     assert Path("b.raw").read_bytes() == ALL_HALVES.tobytes()
 
     files.gpuctl("download", "h", "-o", "b.txt")
+    files.gpuctl("free", "h")
     positive = slice(1, 0x7F7F)
     words, values = Path("b.txt").read_text().split()[positive], wide.ravel()[:0x7F80].astype("f8")
     low, high = (values[positive] + values[:-2]) / 2, (values[positive] + values[2:]) / 2

@@ -28,12 +28,13 @@ def test_jobs_of_any_size_run_together(daemon):
 def test_buffers_shared_arrays_and_errors(daemon):
     async def main():
         gpu = await gpujob.aio.connect(daemon.socket)
+        before = await gpu.buffers()
         buffer, out = await gpu.upload([3, 1, 2]), await gpu.empty(3, np.int64)
         assert await gpu.scan(buffer, fn="min", out=out) is out
         assert (out.tolist(), await gpu.reduce(buffer)) == ([3, 1, 1], 6)
         assert (await gpu.download(buffer)).tolist() == [3, 1, 2]
         await gpu.free(buffer)
-        assert await gpu.buffers() == []
+        assert await gpu.buffers() == before
         with pytest.raises(gpujob.Error, match="column 4"):
             await gpu.map([1], expr="x +* 2")
         assert (await gpu.status())["pid"] == daemon.process.pid
