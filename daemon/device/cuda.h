@@ -82,7 +82,7 @@ int cuda_stream_wait(struct cuda_stream *stream, cudaEvent_t event, uint64_t cos
 
 struct stream *cuda_stream_open(struct device *device, bool express, struct error *err);
 void cuda_stream_close(struct stream *base);
-void cuda_settle(struct stream *stream, struct error *err);
+void cuda_settle(struct stream *base, struct error *err);
 /* Items of one op. */
 int cuda_launch(struct cuda_stream *stream, const struct launch_item *items, size_t count, struct error *err);
 int cuda_start_steps(struct stream *base, const struct launch_item *items, size_t count, bool is_long,

@@ -204,7 +204,7 @@ static void execute(const struct block *block, const struct instruction *instruc
     size_t size = dtype_size(instruction->dtype), count = block->count;
     uint64_t immediate = instruction->immediate;
     enum dtype from = expr->code[instruction->inputs[0]].dtype;
-    const void *in[3] = {NULL};
+    const void *in[3] = {out, out, out}; /* those past its arity are never read */
     for (unsigned i = 0; i < instruction->arity; i++)
         in[i] = values_of(block, &expr->code[instruction->inputs[i]]);
 

@@ -38,15 +38,18 @@ static void list_blocks(struct blocks *blocks, struct graph *graph, const struct
 {
     blocks->count = 0;
     for (size_t i = 0; i < graph->input_count + graph->step_count; i++) {
-        struct step *step = i < graph->input_count ? NULL : &graph->steps[i - graph->input_count];
-        unsigned id = step ? step->result_value : (unsigned)i;
-        size_t time = step ? i - graph->input_count + 1 : 0;
+        bool is_input = i < graph->input_count;
+        size_t time = is_input ? 0 : i - graph->input_count + 1;
+        unsigned id = is_input ? (unsigned)i : graph->steps[time - 1].result_value;
         struct graph_value *value = &graph->values[id];
-        if (!(id == graph->result_value && request->result_is_kept) && (step || !request->inputs[i].resident))
+        if (!(id == graph->result_value && request->result_is_kept) &&
+            !(is_input && request->inputs[i].resident))
             add_block(blocks, (struct block){array_bytes(&value->type), &value->offset, time,
                                              last_use_of(graph, id)});
-        if (step)
+        if (!is_input) {
+            struct step *step = &graph->steps[time - 1];
             add_block(blocks, (struct block){step->scratch_bytes, &step->scratch_offset, time, time});
+        }
     }
 }
 

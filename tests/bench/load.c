@@ -198,6 +198,8 @@ int main(int argc, char **argv)
         ones[i] = 1;
     const char *kind = once ? "host" : strsep(&argv[1], ":");
     size_t count = !once && argv[1] ? (size_t)atoi(argv[1]) : 1;
+    if (count == 0)
+        return 2;
     struct client *clients = calloc(count, sizeof *clients);
     for (struct client *client = clients; client < clients + count; client++) {
         connect_client(client, kind);

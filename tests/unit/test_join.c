@@ -57,7 +57,7 @@ static void test_refusals(void **state)
     struct array in[] = {{.type = {DTYPE_U8, 2, {2, 3}}},
                          {.type = {DTYPE_U8, 2, {2, 4}}},
                          {.type = {DTYPE_F32, 2, {2, 3}}},
-                         {.type = {DTYPE_U8}}};
+                         {.type = {.dtype = DTYPE_U8}}};
     assert_refused(in, 4, "stack arrays=x,y", "y has the shape [2,4] but x has [2,3]; they must be equal");
     assert_refused(in, 4, "concat arrays=x,y", "must be equal except along the axis");
     assert_refused(in, 4, "concat arrays=x,z", "z is f32 but x is u8");
