@@ -20,7 +20,7 @@ struct buffer {
     struct errand release;
 };
 
-/* What the key means to this session now, which may be a buffer that one of its jobs is still making. The
+/* What the key means to the session now, which may be a buffer that one of its jobs is still making. The
  * caller gets a reference. */
 struct buffer *buffer_get(struct session *session, const struct registry_entry *key, struct error *err);
 void buffer_put(struct buffer *buffer);

@@ -126,11 +126,12 @@ static void measure(struct client *clients, size_t count, size_t depth, double s
     uint64_t start = clock_ns(), now = start;
     for (size_t i = 0; i < count; i++)
         fill(&clients[i], depth, now);
-    for (; now - start < (uint64_t)(seconds * 1e9) && done < MAX_SAMPLES; done++) {
-        uint64_t sent_ns = collect(&clients[done % count]);
+    for (size_t i = 0; now - start < (uint64_t)(seconds * 1e9) && done < MAX_SAMPLES; done++) {
+        uint64_t sent_ns = collect(&clients[i]);
         now = clock_ns();
         samples_us[done] = (float)(now - sent_ns) / 1000;
-        fill(&clients[done % count], depth, now);
+        fill(&clients[i], depth, now);
+        i = i + 1 < count ? i + 1 : 0;
     }
     qsort(samples_us, done, sizeof samples_us[0], ascending);
     printf("%.0f %.1f %.1f\n", done * 1e9 / (double)(now - start), samples_us[done / 2],
