@@ -129,7 +129,9 @@ def test_a_stream_of_new_connections_does_not_starve_an_old_one(daemon, client):
     client.call("submit", job)
     with contextlib.ExitStack() as stack:
         holds = [newcomer(wait=True), newcomer(wait=False)]
+        wait_for_jobs(client, queued=1)
         request = client.send("submit", {**job, "label": "old"})
+        wait_for_jobs(client, queued=2)
         for _ in range(12):
             holds.append(newcomer(wait=False))
             holds[-1].client.call("status")
