@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* Even alone, a long job pauses this often, so that what it has used is charged and shown. */
+/* Even alone, a long job pauses this often, so that what it has used is charged. */
 #define MAX_STAY_NS (50 * NS_PER_MS)
 
 enum { MAX_SLICES = 1 << 24 };

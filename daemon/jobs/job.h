@@ -34,6 +34,7 @@ struct job {
     /* Set by the scheduler. */
     uint64_t ticket, start_number;
     unsigned stream;
+    uint64_t counted_ns; /* of its present time on that, in the totals already */
 
     /* For the log. */
     uint64_t submitted_us, submitted_ns;

@@ -78,6 +78,23 @@ bool scheduler_stop_job(struct job *job, const char *reason)
     return true;
 }
 
+/* Brings the totals up to `busy_ns` of the job's present time on its stream. */
+static void count_busy_time(struct job *job, uint64_t busy_ns)
+{
+    uint64_t more_ns = busy_ns - MIN(busy_ns, job->counted_ns);
+    job->engine->scheduler.streams[job->stream].busy_ns += more_ns;
+    job->session->busy_ns += more_ns;
+    job->counted_ns += more_ns;
+}
+
+void scheduler_count_running(struct scheduler *scheduler)
+{
+    uint64_t now_ns = clock_ns();
+    list_for_each(struct job, job, &scheduler->running, running_link)
+        if (!job->work.small && job->waiting_for == WAIT_CAUSE_COUNT)
+            count_busy_time(job, now_ns - job->waiting_since_ns);
+}
+
 static void leave_stream(struct job *job)
 {
     struct scheduler *scheduler = &job->engine->scheduler;
@@ -86,8 +103,8 @@ static void leave_stream(struct job *job)
         scheduler->express_load -= express_load(job);
     else
         scheduler->idle_streams[scheduler->idle_count++] = job->stream;
-    scheduler->streams[job->stream].busy_ns += work->busy_ns;
-    job->session->busy_ns += work->busy_ns;
+    count_busy_time(job, work->busy_ns);
+    job->counted_ns = 0;
     job->busy_ns += work->busy_ns;
     scheduler->running_file_jobs -= work->uses_file;
     job->user->running_file_jobs -= work->uses_file;

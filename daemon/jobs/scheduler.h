@@ -51,3 +51,6 @@ static inline void scheduler_wake(struct scheduler *scheduler)
 void scheduler_dispatch(struct engine *engine);
 
 bool scheduler_is_stuck(const struct scheduler *scheduler);
+
+/* Adds to the busy times what the jobs now on streams have used so far. */
+void scheduler_count_running(struct scheduler *scheduler);

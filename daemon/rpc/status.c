@@ -136,6 +136,7 @@ void status_pack(struct rpc *rpc, const struct user *viewer, msgpack_packer *pac
 {
     struct engine *engine = rpc->engine;
     uint64_t running = engine->scheduler.running_count;
+    scheduler_count_running(&engine->scheduler);
     msgpack_pack_map(packer, 17);
     pack_key_string(packer, "version", GPUJOB_VERSION);
     pack_key_uint(packer, "protocol", PROTOCOL_VERSION);
