@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.daemon import Daemon, wait_until
+from support.daemon import LIGHT, Daemon, wait_until
 from support.rig import (
     MIB,
     NOBODY,
@@ -161,6 +161,7 @@ def test_a_user_can_neither_see_nor_cancel_another_s_job(daemon, client):
 
 
 @needs_root
+@pytest.mark.skipif(LIGHT, reason="its 2,000 steps take minutes under a sanitizer")
 @pytest.mark.parametrize("streams", [1, 4])
 def test_users_share_evenly_whatever_the_length_of_their_jobs(streams):
     """Both run the same step, so the steps that each gets done are its share."""
@@ -174,7 +175,8 @@ def test_users_share_evenly_whatever_the_length_of_their_jobs(streams):
                 batches.append(b"".join(client.pack("submit", job) for _ in range(count)))
             short.socket.sendall(batches[0])
             long.socket.sendall(batches[1])
-            wait_for_jobs(watcher, done=1018)
+            for client, count in (short, 1000), (long, 16):
+                assert not any(client.receive()[1] for _ in range(count))
         rows = [row for row in watcher.call("jobs", {"limit": 2000}) if "scan" in row["ops"]]
     long_ends, short_ends = (
         np.sort([row["submitted_us"] + row["total_us"] for row in rows if row["uid"] == uid])
