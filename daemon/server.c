@@ -112,6 +112,7 @@ static bool take_turn(struct server *server, uint64_t now_ns)
 {
     struct engine *engine = &server->engine;
     bool had_work = mailbox_deliver(&engine->mailbox);
+    scheduler_dispatch(engine); /* so that the streams work while requests are read */
     had_work |= rpc_serve(&server->rpc);
     server->rpc.stop_requested |= server->rpc.draining && engine->job_count == 0;
     if (server->phase == PHASE_SERVING && (server->rpc.stop_requested || device_is_lost(server)))

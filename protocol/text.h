@@ -23,9 +23,13 @@ static inline struct text text_of(const char *string)
     return text;
 }
 
+/* Names are short and mostly differ at once, so this beats two calls into libc. */
 static inline bool text_is(struct text text, const char *string)
 {
-    return text.size == strlen(string) && memcmp(text.data, string, text.size) == 0;
+    size_t same = 0;
+    while (same < text.size && string[same] == text.data[same] && string[same] != '\0')
+        same++;
+    return same == text.size && string[same] == '\0';
 }
 
 /* For small tables, where collisions cost little. */

@@ -1,8 +1,7 @@
 #include "daemon/base/mailbox.h"
 
 #include "daemon/base/basics.h"
-
-enum { CACHE_LINE_BYTES = 64 };
+#include "daemon/base/prefetch.h"
 
 int mailbox_init(struct mailbox *mailbox, uv_loop_t *loop)
 {
@@ -43,9 +42,9 @@ bool mailbox_deliver(struct mailbox *mailbox)
     pthread_mutex_unlock(&mailbox->lock);
 
     for (struct letter *letter; (letter = list_pop(&letters, struct letter, link));) {
-        /* The next was last written on another core. */
-        __builtin_prefetch(letters.next->next, 1);
-        __builtin_prefetch((char *)letters.next + CACHE_LINE_BYTES, 1);
+        /* Letters come in runs of a kind. */
+        prefetch_to_write(letters.next->next, sizeof *letter);
+        prefetch_to_write(letters.next, letter->bytes);
         letter->deliver(letter);
     }
     return true;

@@ -9,6 +9,7 @@
 struct letter {
     struct list link;
     void (*deliver)(struct letter *letter); /* on the loop */
+    size_t bytes; /* from here on that the sender has used, if worth fetching ahead */
 };
 
 struct mailbox {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { SIZE_COUNT = MAX_STOCKED_BYTES / STOCK_UNIT_BYTES + 1, MAX_BLOCKS_A_SIZE = 256 };
+enum { SIZE_COUNT = MAX_STOCKED_BYTES / STOCK_UNIT_BYTES + 1, MAX_BLOCKS_A_SIZE = 1024 };
 
 /* Sanitizers must see each block freed. */
 #ifdef GPUJOB_SANITIZED

@@ -1,6 +1,7 @@
 /* Small jobs run in rounds: one launch copies all their inputs in, their steps share launches, and one copies
  * all their results out and tells the host. A copy engine would finish another stream's queue first, and an
  * event costs as much as a launch. */
+#include "daemon/base/prefetch.h"
 #include "daemon/device/cuda.h"
 #include "daemon/device/cuda_copy_kernel.h"
 #include "daemon/device/work.h"
@@ -144,6 +145,11 @@ static int run(struct round *round, struct error *err)
         failed = cuda_check(
             copy_list_launch(&round->out, stream->round_clock, &stamp_of(round, 0)->value, stream->handle),
             "copying", err);
+    for (size_t i = 0; i < round->count; i++) { /* while the GPU works */
+        const struct work *work = round->members[i].work;
+        if (work->output == OUTPUT_HEAP && work->host.memory)
+            prefetch_to_write(work->host.memory, work->bytes_out);
+    }
     for (size_t i = 0; i < round->count && !failed; i++)
         failed = await_stamp(stream, stamp_of(round, i), err);
     return failed;

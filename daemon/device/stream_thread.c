@@ -1,5 +1,6 @@
 #include "daemon/device/stream_thread.h"
 
+#include "daemon/base/prefetch.h"
 #include "daemon/base/thread_queue.h"
 #include "kernels/runtime/workers.h"
 
@@ -21,6 +22,7 @@ static void thread_run_some(struct stream_thread *thread, struct list *works)
     list_for_each(struct work, work, works, letter.link) {
         if (count == MAX_BATCH)
             break;
+        prefetch_to_write(work, WORK_USUAL_BYTES);
         round[count++] = work;
     }
     if (thread->stream->express && device->ops->run_round) {

@@ -21,7 +21,6 @@ struct work {
     uint64_t started_ns, upload_ns, run_ns, download_ns;
     void *kept;     /* may be given beforehand */
     uint64_t value; /* the bytes of a rank-0 result */
-    struct error error;
 
     struct input inputs[MAX_INPUTS];
     size_t input_count;
@@ -45,7 +44,12 @@ struct work {
     struct batch *awaited_batch; /* if it has paused until the host has decoded that one's files */
     char *arena;
     struct launches launches; /* of the graph's steps; the items are there only while it has a stream */
+
+    struct error error;
 };
+
+/* What a stream touches of a work that succeeds. */
+#define WORK_USUAL_BYTES offsetof(struct work, error.message)
 
 void work_measure(struct work *work, const struct device *device);
 

@@ -1,9 +1,9 @@
 #include "daemon/jobs/buffer.h"
 
+#include "daemon/base/stock.h"
 #include "daemon/jobs/engine.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 /* Giving a block back to the pool, and getting one, costs more than a small job. */
 enum { MAX_SPARES = 256, MAX_SPARE_BYTES = 4 << 20 };
@@ -81,7 +81,7 @@ static void release_done(struct errand *errand)
     struct buffer *buffer = container_of(errand, struct buffer, release);
     buffer->engine->releasing_bytes -= buffer->bytes;
     scheduler_wake(&buffer->engine->scheduler);
-    free(buffer);
+    stock_give(buffer, sizeof *buffer);
 }
 
 static void release(struct buffer *buffer)
@@ -110,7 +110,7 @@ void *buffers_take_spare(struct engine *engine, uint64_t bytes)
         list_remove(node);
         engine->spare_count--;
         engine->releasing_bytes -= bytes;
-        free(spare);
+        stock_give(spare, sizeof *spare);
         return memory;
     }
     return NULL;
@@ -122,7 +122,7 @@ void buffer_put(struct buffer *buffer)
         return;
     quota_refund(buffer->user, RES_BUFFERS, 1);
     if (!buffer->memory) {
-        free(buffer);
+        stock_give(buffer, sizeof *buffer);
         return;
     }
     quota_refund(buffer->user, RES_MEMORY, buffer->bytes);
@@ -144,7 +144,7 @@ struct buffer *buffer_begin(struct session *session, const struct registry_entry
 {
     if (quota_charge(session->user, RES_BUFFERS, 1, err))
         return NULL;
-    struct buffer *buffer = malloc(sizeof *buffer);
+    struct buffer *buffer = stock_take(sizeof *buffer);
     if (!buffer) {
         quota_refund(session->user, RES_BUFFERS, 1);
         (void)error_host_memory(err);

@@ -5,8 +5,9 @@
 #include "daemon/jobs/decoding.h"
 #include "daemon/jobs/engine.h"
 
-/* The express stream holds two rounds of the least jobs, or a few of the greatest. */
-enum { EXPRESS_CAPACITY = 2 * MAX_BATCH, MAX_EXPRESS_LOAD = 16, HOLD_RETRY_MS = 1 };
+/* The express stream holds enough of the least jobs to last through a busy turn of the loop, or a few of the
+ * greatest. */
+enum { EXPRESS_CAPACITY = 4 * MAX_BATCH, MAX_EXPRESS_LOAD = 16, HOLD_RETRY_MS = 1 };
 
 static unsigned express_load(const struct job *job)
 {
@@ -192,6 +193,7 @@ static void give_stream(struct job *job, struct list *express, uint64_t now_ns)
     job->user->running_file_jobs += work->uses_file;
     scheduler->running_file_jobs += work->uses_file;
     work->letter.deliver = job_returned;
+    work->letter.bytes = WORK_USUAL_BYTES;
     if (work->small) {
         job->stream = scheduler->stream_count;
         scheduler->express_load += express_load(job);
@@ -268,6 +270,23 @@ static void try_waiter(const struct memory_waiter *waiter, struct list *express,
         try_start(job, express, now_ns);
 }
 
+/* As try_start, for the first. A streak is about as much work as the greatest small job. */
+static bool try_streak(struct job *job, struct list *express, uint64_t now_ns)
+{
+    const struct scheduler *scheduler = &job->engine->scheduler;
+    struct session *session = job->session;
+    enum priority priority = job->priority;
+    unsigned full_load = scheduler->express_load + MAX_STREAK;
+    bool is_small = job->work.small;
+    if (!try_start(job, express, now_ns))
+        return false;
+    while (is_small && scheduler->express_load < full_load &&
+           (job = fair_queue_next_in_streak(session, priority)) && may_start(job) &&
+           try_start(job, express, now_ns))
+        continue;
+    return true;
+}
+
 static void dispatch_class(struct engine *engine, enum job_class class, struct list *express, uint64_t now_ns)
 {
     struct scheduler *scheduler = &engine->scheduler;
@@ -280,7 +299,7 @@ static void dispatch_class(struct engine *engine, enum job_class class, struct l
         else if (!uv_is_active((uv_handle_t *)&scheduler->retry))
             uv_timer_start(&scheduler->retry, on_retry, HOLD_RETRY_MS, 0);
         /* One that waits for memory may be waiting for those that are paused. */
-        if (job && !try_start(job, express, now_ns) && (job = fair_queue_next_job(user, class, may_resume)))
+        if (job && !try_streak(job, express, now_ns) && (job = fair_queue_next_job(user, class, may_resume)))
             try_start(job, express, now_ns);
         if (!job)
             user->queues[class].passed_round = scheduler->round;

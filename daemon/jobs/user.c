@@ -133,18 +133,6 @@ int quota_charge(struct user *user, enum resource resource, uint64_t amount, str
     return 0;
 }
 
-void quota_force(struct user *user, enum resource resource, uint64_t amount)
-{
-    user->used[resource] += amount;
-    user->users->used[resource] += amount;
-}
-
-void quota_refund(struct user *user, enum resource resource, uint64_t amount)
-{
-    user->used[resource] -= amount;
-    user->users->used[resource] -= amount;
-}
-
 struct closing {
     struct errand errand;
     struct user *user;

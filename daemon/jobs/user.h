@@ -73,9 +73,19 @@ bool quota_has_room(const struct user *user, enum resource resource, uint64_t am
 
 /* Fails with too_large or no_memory, and then charges nothing. */
 int quota_charge(struct user *user, enum resource resource, uint64_t amount, struct error *err);
+
 /* For what has been admitted, or is there already. */
-void quota_force(struct user *user, enum resource resource, uint64_t amount);
-void quota_refund(struct user *user, enum resource resource, uint64_t amount);
+static inline void quota_force(struct user *user, enum resource resource, uint64_t amount)
+{
+    user->used[resource] += amount;
+    user->users->used[resource] += amount;
+}
+
+static inline void quota_refund(struct user *user, enum resource resource, uint64_t amount)
+{
+    user->used[resource] -= amount;
+    user->users->used[resource] -= amount;
+}
 
 /* Closes a descriptor charged to the user. Even that can hang, so it happens off the loop. */
 void user_close_descriptor(struct user *user, int fd);

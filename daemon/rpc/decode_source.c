@@ -5,10 +5,10 @@
 #include "protocol/half.h"
 #include "protocol/unpack.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
-#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 #define MAX_OFFSET (UINT64_C(1) << 62)
 
 /* Of an array's keys, a file's and a batch's. The first is `name` in an upload, and `steps` in an item. */
@@ -33,17 +33,23 @@ struct source_map {
     const msgpack_object *fields[FILE_FIELD_COUNT]; /* a file has the most */
 };
 
+static bool is_buffer_name(struct text name)
+{
+    for (const char *at = name.data; at < name.data + name.size; at++)
+        if (!isalnum((unsigned char)*at) && *at != '_' && *at != '.' && *at != '-')
+            return false;
+    return name.size > 0;
+}
+
 int decode_buffer_name(const msgpack_object *object, struct registry_entry *key, struct error *err)
 {
     struct text name;
+    if (!unpack_text(object, &name) || name.size > MAX_NAME_BYTES || !is_buffer_name(name))
+        return unpack_refuse(err, "the buffer's name", object, "1 to 64 letters, digits, '_', '.' or '-'");
     key->id = 0;
-    if (unpack_text(object, &name) && name.size > 0 && name.size <= MAX_NAME_BYTES) {
-        memcpy(key->name, name.data, name.size);
-        key->name[name.size] = '\0';
-        if (strspn(key->name, NAME_CHARACTERS) == name.size)
-            return 0;
-    }
-    return unpack_refuse(err, "the buffer's name", object, "1 to 64 letters, digits, '_', '.' or '-'");
+    memcpy(key->name, name.data, name.size);
+    key->name[name.size] = '\0';
+    return 0;
 }
 
 int decode_buffer_key(const msgpack_object *object, struct registry_entry *key, struct error *err)

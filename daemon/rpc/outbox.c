@@ -4,7 +4,6 @@
 #include "daemon/base/stock.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 enum { FIRST_CHUNK_BYTES = 960, CHUNK_BYTES = 8192, LEAST_ADOPTED_BYTES = 2048 };
 
@@ -17,7 +16,7 @@ struct chunk {
 
 static struct chunk *chunk_add(struct outbox *outbox, void *block, size_t capacity)
 {
-    struct chunk *chunk = malloc(sizeof *chunk + (block ? 0 : capacity));
+    struct chunk *chunk = stock_take(sizeof *chunk + (block ? 0 : capacity));
     if (!chunk) {
         outbox->broken = true;
         return NULL;
@@ -33,9 +32,10 @@ static void chunk_free(struct outbox *outbox, struct chunk *chunk)
 {
     list_remove(&chunk->link);
     outbox->bytes -= chunk->capacity;
-    if (chunk->data != chunk->own)
+    bool is_adopted = chunk->data != chunk->own;
+    if (is_adopted)
         errand_free(outbox->housekeeping, chunk->data, chunk->capacity);
-    free(chunk);
+    stock_give(chunk, sizeof *chunk + (is_adopted ? 0 : chunk->capacity));
 }
 
 static int append(void *data, const char *bytes, size_t size)
