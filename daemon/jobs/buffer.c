@@ -189,10 +189,12 @@ int buffer_complete(struct buffer *buffer, struct session *session, const struct
     return 0;
 }
 
-void buffer_fail(struct buffer *buffer)
+bool buffer_fail(struct buffer *buffer, struct session *session)
 {
+    bool had_name = list_linked(&buffer->entry.link) && latest_claim(session, &buffer->entry) == buffer;
     buffer->state = BUFFER_FAILED;
     list_remove(&buffer->entry.link);
+    return had_name;
 }
 
 static void unregister(struct registry *registry, struct buffer *buffer)

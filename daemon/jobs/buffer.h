@@ -35,7 +35,8 @@ struct buffer *buffer_begin(struct session *session, const struct registry_entry
  * failure. */
 int buffer_complete(struct buffer *buffer, struct session *session, const struct array_type *type,
                     void *memory, uint64_t bytes, struct error *err);
-void buffer_fail(struct buffer *buffer);
+/* Returns whether it is what its name meant to the session until now. */
+bool buffer_fail(struct buffer *buffer, struct session *session);
 
 /* The `free` method. `owner` is the session's user, or another, or NULL for one that holds
  * nothing. */

@@ -22,7 +22,7 @@ struct preparation {
     struct error error;
 };
 
-static bool review(struct job *job);
+static void review(struct job *job);
 static void review_waiting(struct session *session);
 
 static struct job *job_new(struct session *session, const struct job_request *request)
@@ -127,8 +127,8 @@ void job_finish(struct job *job)
     if (work->kept)
         buffer_complete(job->output_buffer, session, &work->result, work->kept, work->kept_bytes,
                         &work->error);
-    if (job->output_buffer && work->error.code)
-        buffer_fail(job->output_buffer);
+    if (job->output_buffer && work->error.code && buffer_fail(job->output_buffer, session))
+        job->failed_output = &job->output_buffer->entry;
     if (!work->error.code && job->method != METHOD_PLAN)
         plan_cache_add(&engine->plans, job->plan);
     for (size_t i = 0; i < work->input_count; i++) {
@@ -281,8 +281,8 @@ static int review_holds(struct job *job, struct error *err)
     return 0;
 }
 
-/* Takes a waiting job as far as it can go. False if it has been answered. */
-static bool review(struct job *job)
+/* Takes a waiting job as far as it can go. */
+static void review(struct job *job)
 {
     struct error err;
     int failed = review_holds(job, &err);
@@ -292,7 +292,7 @@ static bool review(struct job *job)
                                         : start_preparation(job, &job->user->plans, plan_late, &err);
     if (failed || (job->method == METHOD_PLAN && !job->is_late)) {
         job_stop(job, failed ? &err : &(struct error){.code = ERR_NONE});
-        return false;
+        return;
     }
 
     bool is_compiling = job->has_errand && !job->is_late;
@@ -303,7 +303,6 @@ static bool review(struct job *job)
         list_remove(&job->queue_link);
         scheduler_enqueue(job);
     }
-    return true;
 }
 
 /* A job comes after those that it waits for, so one pass settles a whole chain. */
@@ -355,8 +354,7 @@ static int job_prepare(struct job *job, const struct job_request *request, struc
     return request->has_deadline ? start_deadline(job, request->deadline_ms, err) : 0;
 }
 
-int job_submit(struct session *session, const struct job_request *request, bool *is_refused,
-               struct error *err)
+int job_submit(struct session *session, const struct job_request *request, struct error *err)
 {
     struct job *job = job_new(session, request);
     if (!job)
@@ -369,12 +367,13 @@ int job_submit(struct session *session, const struct job_request *request, bool 
     session->job_count++;
     job->engine->job_count++;
 
-    if ((*is_refused = job_prepare(job, request, &job->work.error) != 0)) {
+    if (job_prepare(job, request, &job->work.error)) {
+        job->failed_output = job->method == METHOD_PLAN ? NULL : &request->out.buffer;
         job_finish(job);
         return 0;
     }
     job->state = JOB_WAITING;
     list_append(&session->waiting_jobs, &job->queue_link);
-    *is_refused = !review(job);
+    review(job);
     return 0;
 }

@@ -30,6 +30,9 @@ struct job {
     uint64_t out_offset, out_room;
     bool encodes;
     uint64_t reply_bytes; /* about the most that its reply takes */
+    /* For `answer`: the key of the buffer that it has failed to make, unless a later request has that name.
+     */
+    const struct registry_entry *failed_output;
 
     /* What it holds. */
     struct hold *holds, own_holds[MAX_INPUTS];
@@ -73,8 +76,7 @@ struct job {
 /* Starts a job's life. However it ends, the engine's `answer` is called once for it, perhaps before this
  * returns. Fails only if there is no memory for a job at all. A `plan` is a job that ends once it is planned,
  * and has no id and no row in the log. */
-int job_submit(struct session *session, const struct job_request *request, bool *is_refused,
-               struct error *err);
+int job_submit(struct session *session, const struct job_request *request, struct error *err);
 
 /* The job ends as `cancelled`, now or soon, with `reason`, which lasts. False if it has begun to write its
  * output, or is stopping already. */

@@ -1,6 +1,6 @@
 #include "daemon/rpc/connection.h"
 
-#include "daemon/rpc/refused_names.h"
+#include "daemon/rpc/failed_names.h"
 
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -61,7 +61,7 @@ int connection_open(struct rpc *rpc, int fd, const struct ucred *peer, struct er
         quota_refund(user, RES_DESCRIPTORS, 1);
         return error_host_memory(err);
     }
-    registry_init(&connection->refused_names);
+    registry_init(&connection->failed_names);
     list_init(&connection->serve_link);
     list_init(&connection->flush_link);
     list_init(&connection->large_link);
@@ -105,7 +105,7 @@ void connection_end_input(struct connection *connection)
     connection->message_since_ns = 0;
     list_remove(&connection->serve_link);
     inbox_clear(&connection->inbox, &connection->rpc->engine->housekeeping);
-    refused_names_expire(connection, UINT64_MAX);
+    failed_names_expire(connection, UINT64_MAX);
     for (int fd; (fd = connection_take_descriptor(connection)) >= 0;)
         user_close_descriptor(connection_user(connection), fd);
     connection_settle_charges(connection);
@@ -204,8 +204,8 @@ static void parcel_returned(struct letter *letter)
 
 void connection_flush(struct connection *connection, bool busy)
 {
-    if (connection->sending)
-        return; /* Its return leads here again if need be. */
+    if (connection->sending || connection->holds_replies)
+        return; /* The courier's return leads here again if need be. */
     outbox_wrap(&connection->outbox, connection->fd, &connection->parcel);
     if (busy) {
         connection->sending = true;

@@ -22,8 +22,11 @@ struct connection {
     bool input_ended;     /* it still gets its replies */
     bool has_all_replies; /* to running jobs too, which the daemon has given up on */
 
-    uint64_t served_bytes;         /* of its input, up to the end of the last message served */
-    struct registry refused_names; /* see refused_names.h */
+    uint64_t received_bytes;
+    uint64_t served_bytes; /* of those, up to the end of the last message served */
+    /* See failed_names.h. */
+    struct registry failed_names;
+    bool holds_replies;
 
     struct inbox inbox;
     uint64_t inbox_charge;

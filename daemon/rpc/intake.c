@@ -1,8 +1,8 @@
 #include "daemon/rpc/intake.h"
 
+#include "daemon/rpc/failed_names.h"
 #include "daemon/rpc/methods.h"
 #include "daemon/rpc/receive.h"
-#include "daemon/rpc/refused_names.h"
 
 enum { REQUESTS_PER_VISIT = 32 };
 
@@ -33,7 +33,7 @@ static enum progress serve_message(struct connection *connection, const struct m
         return receive_no_more(connection, &head->id, &err);
     }
     connection_settle_charges(connection);
-    refused_names_expire(connection, connection->served_bytes);
+    failed_names_expire(connection, connection->served_bytes);
     connection->served_bytes += size;
     if (head->kind == MESSAGE_REQUEST)
         method_call(connection, method, &message, &request);

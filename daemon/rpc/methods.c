@@ -6,8 +6,8 @@
 #include "daemon/rpc/decode_job.h"
 #include "daemon/rpc/decode_source.h"
 #include "daemon/rpc/decode_step.h"
+#include "daemon/rpc/failed_names.h"
 #include "daemon/rpc/job_control.h"
-#include "daemon/rpc/refused_names.h"
 #include "daemon/rpc/reply.h"
 #include "daemon/rpc/status.h"
 #include "protocol/pack.h"
@@ -74,12 +74,14 @@ static int start_job(struct connection *connection, enum job_method method, stru
     struct job_request *job = &decoded.job;
     struct error refusal;
     decode_job(&decoded, method, request, &refusal);
-    if (!job->refusal && refused_names_check(connection, job, &refusal))
+    if (!job->refusal && failed_names_check(connection, job, &refusal))
         job->refusal = &refusal;
-    bool is_refused = true;
-    int failed = job_submit(&connection->session, job, &is_refused, err);
-    if (method != METHOD_PLAN)
-        refused_names_note(connection, &job->out.buffer, is_refused);
+    if (method == METHOD_PLAN)
+        return job_submit(&connection->session, job, err);
+    failed_names_remove(connection, &job->out.buffer);
+    int failed = job_submit(&connection->session, job, err);
+    if (failed)
+        failed_names_add(connection, &job->out.buffer);
     return failed;
 }
 

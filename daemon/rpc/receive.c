@@ -1,6 +1,7 @@
 #include "daemon/rpc/receive.h"
 
 #include "daemon/base/stock.h"
+#include "daemon/rpc/failed_names.h"
 #include "daemon/rpc/reply.h"
 
 #include <errno.h>
@@ -111,6 +112,7 @@ static enum progress finish_fetch(struct fetch *fetch)
         return receive_no_more(connection, &(uint64_t){0}, &err);
     }
     connection->inbox.end += (size_t)fetch->got;
+    connection->received_bytes += (size_t)fetch->got;
     return PROGRESS_MADE;
 }
 
@@ -125,9 +127,14 @@ static void fetch_returned(struct letter *letter)
     if (connection->session.closed) {
         connection_end_input(connection);
         connection_release_socket(connection);
-    } else if (!connection->input_ended) {
-        list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
+        return;
     }
+    if (connection->holds_replies) {
+        failed_names_settle(connection);
+        connection_request_flush(connection);
+    }
+    if (!connection->input_ended)
+        list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
 }
 
 /* While the loop has more to do. Each read in flight may bring descriptors that are not charged yet. */

@@ -2,6 +2,7 @@
 
 #include "daemon/device/batch.h"
 #include "daemon/jobs/buffer.h"
+#include "daemon/rpc/failed_names.h"
 #include "protocol/pack.h"
 
 enum { TYPE_REPLY = 1 };
@@ -231,6 +232,8 @@ void reply_job(struct job *job, const struct job_times *times)
     struct work *work = &job->work;
     if (connection->has_all_replies && job->state == JOB_RUNNING)
         return;
+    if (job->failed_output)
+        failed_names_add(connection, job->failed_output);
     if (work->error.code) {
         reply_error(connection, job->request_id, &work->error);
         return;

@@ -175,3 +175,37 @@ def test_a_job_sent_behind_a_refused_replacement_does_not_read_the_old_buffer(cl
     # Sent after the refusal was seen, this one means the old buffer.
     assert client.submit([], {"buffer": "kept"})["data"] == bytes([1] * 4)
     client.call("free", {"buffer": "kept"})
+
+
+@pytest.mark.parametrize("is_replaced_again", [False, True])
+def test_a_job_that_is_unread_when_a_replacement_fails_does_not_read_the_old_buffer(
+    daemon, client, is_replaced_again
+):
+    client.upload(np.ones(4, np.uint8), name="kept")
+    held = Hold(daemon, client, {**big_job(client), "out": {"to": "buffer", "name": "kept"}})
+    if is_replaced_again:
+        client.send("upload", {**SMALL, "name": "kept"})
+    client.send("buffers")  # which holds up the reader
+    reader = client.send("download", {"buffer": "kept"})
+    with daemon.connect() as other:
+        assert other.call("cancel", {"job": other.call("active")[0]["job"]})["cancelled"]
+    with fails("cancelled"):
+        held.finish()
+    if is_replaced_again:
+        assert client.wait(reader)["data"] == SMALL["data"]
+        return
+    with fails("not_found", "kept"):
+        client.wait(reader)
+    assert download(client, "kept").tolist() == [1] * 4
+
+
+def test_a_failure_that_was_seen_leaves_the_old_buffer_on_a_busy_connection(client):
+    client.upload(np.ones(4, np.uint8), name="kept")
+    too_short = {"in": [{"codec": "jpeg", "data": b"\xff\xd8"}], "out": {"to": "buffer", "name": "kept"}}
+    for _ in range(300):
+        replacement = client.send("submit", too_short)
+        others = [client.send("submit", {"in": [SMALL]}) for _ in range(20)]
+        with fails("bad_data"):
+            client.wait(replacement)
+        assert download(client, "kept").tolist() == [1] * 4
+        assert all(client.wait(other)["data"] == SMALL["data"] for other in others)
