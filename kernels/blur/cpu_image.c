@@ -110,6 +110,11 @@ static void slide_rows(struct tile *tile)
     tile->term_count = 0;
 }
 
+static int group_rows(const struct blur *blur)
+{
+    return (int)sqrt(2 * blur->radius_y + 1);
+}
+
 static void sum_columns(struct tile *tile, int64_t y)
 {
     const struct blur *blur = tile->blur;
@@ -124,7 +129,7 @@ static void sum_columns(struct tile *tile, int64_t y)
             combine_rows(tile, tile->line, tile->line);
     } else if (box && is_float && taps > DIRECT_BOX_TAPS) {
         /* Floats never subtract. Instead a group of rows shares the sum that all their windows hold. */
-        int group = (int)sqrt(taps);
+        int group = group_rows(blur);
         if (y >= tile->shared_until) {
             tile->shared_until = y + group;
             add_rows(tile, y + group - 1 - radius, y + radius + 1);
@@ -255,6 +260,19 @@ static void blur_tile(void *context, size_t task, unsigned slot)
     }
 }
 
+/* A job can be stopped only between tasks, so bands are short, though an integer box's first row costs as
+ * much as hundreds. */
+static int64_t choose_band_height(const struct blur *blur)
+{
+    const struct image_blur *plan = blur->plan;
+    int64_t task_rows = TASK_SAMPLES / (blur->strip_width * plan->image.channels);
+    if (plan->falloff > 0) /* a row takes as long as it has taps */
+        return 1 + task_rows / (1 + plan->radius / 32);
+    if (dtype_is_float(plan->image.dtype))
+        return roundup(1 + task_rows, group_rows(blur));
+    return 1 + MAX(task_rows, MIN(4 * blur->radius_y, blur->loops->slide_down ? 1024 : 512));
+}
+
 void blur_image_on_cpu(const struct image_blur *plan, const void *in, void *out, struct slice slice,
                        struct workers *workers)
 {
@@ -278,10 +296,7 @@ void blur_image_on_cpu(const struct image_blur *plan, const void *in, void *out,
     /* Tiles several radii across, so that little of the work is on margins. */
     int strip_samples = MIN(MAX(MIN_STRIP, 8 * plan->radius * image->channels), MAX_LINE / 2);
     blur.strip_width = MIN(strip_samples / image->channels, image->width);
-    int64_t task_rows = TASK_SAMPLES / (blur.strip_width * image->channels);
-    /* A Gaussian's row takes as long as it has taps, and a job can be stopped only between tasks. */
-    blur.band_height =
-        1 + (plan->falloff == 0 ? MAX(task_rows, 4 * blur.radius_y) : task_rows / (1 + plan->radius / 32));
+    blur.band_height = choose_band_height(&blur);
     blur.strips = divide_up(image->width, blur.strip_width);
     blur.bands = divide_up(image->height, blur.band_height);
     parallel_for_part(workers, slice_part(slice, 0, 1, image->batch * blur.bands * blur.strips, 1), blur_tile,
