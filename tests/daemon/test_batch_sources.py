@@ -1,25 +1,19 @@
 """Batches and files as sources: what they give, how they fail, and what they hold meanwhile."""
 
-import io
 import os
 import signal
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from support.daemon import Daemon, wait_until
-from support.pictures import jpeg_of, photo
+from support.pictures import jpeg_of, opened, photo
 from support.rig import MIB, SMALL, Hold, big_job, fails, noise, rigged, wait_for_memory
-from support.wire import WireError, result_array, source, type_of
+from support.wire import WireError, inline, result_array, source, type_of
 
 
 def decoded(data):
-    return np.asarray(Image.open(io.BytesIO(data)))
-
-
-def inline(data, **more):
-    return {"codec": "jpeg", "data": data, **more}
+    return np.asarray(opened(data))
 
 
 FILE = jpeg_of(photo(45, 31))
@@ -66,7 +60,7 @@ def test_each_picture_has_steps_of_its_own(client):
         steps = [{"op": "slice", "index": f"{top}:, {left}:"}, {"op": "resize", "width": 21, "height": 17}]
         steps += [{"op": "slice", "index": ":, ::-1"}] * (i % 2)
         items.append(inline(data, rgb=True, steps=steps))
-        wanted.append(client.run(steps, np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))))
+        wanted.append(client.run(steps, np.asarray(opened(data).convert("RGB"))))
     before = client.call("status")["jpeg"]
     result = client.run([{"op": "transpose", "axes": [0, 3, 1, 2]}], {"batch": items})
     np.testing.assert_array_equal(result, np.stack(wanted).transpose(0, 3, 1, 2), strict=True)

@@ -8,13 +8,9 @@ from PIL import Image, ImageOps
 
 from support.pictures import jpeg_of, opened, photo
 from support.rig import SMALL, fails, noise
-from support.wire import WireError, result_array
+from support.wire import WireError, inline, result_array
 
 SOF0, SOF2, SOS, EOI = b"\xff\xc0", b"\xff\xc2", b"\xff\xda", b"\xff\xd9"
-
-
-def inline(file, **options):
-    return {"codec": "jpeg", "data": file, **options}
 
 
 def pillows(file):

@@ -28,6 +28,11 @@ def source(array):
     return array if isinstance(array, dict) else {**type_of(array), "data": array.tobytes()}
 
 
+def inline(file, **options):
+    """A JPEG file, as a source."""
+    return {"codec": "jpeg", "data": file, **options}
+
+
 def result_array(reply):
     return np.frombuffer(reply["data"], DTYPES[reply["dtype"]]).reshape(reply["shape"])
 

@@ -28,6 +28,7 @@ foreach(op IN LISTS ops ITEMS indexing gather)
     op_test(${op})
 endforeach()
 
+target_sources(test_blur PRIVATE blur_checks.c)
 target_sources(test_convolve PRIVATE window_reference.c)
 target_sources(test_quantile PRIVATE sort_reference.c)
 
