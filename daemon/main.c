@@ -1,10 +1,10 @@
+#include "daemon/base/heap.h"
 #include "daemon/metrics/log_place.h"
 #include "daemon/open_device.h"
 #include "daemon/restart.h"
 #include "daemon/server.h"
 #include "daemon/systemd.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -69,9 +69,6 @@ int main(int argc, char **argv)
     /* A client's closed socket, or its file past the size limit, is only an error to report. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    /* Messages of a few MiB reuse the heap, and cause no page faults; larger ones go back to the system. */
-    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 16 * MIB);
-    mallopt(M_MXFAST, 0); /* or each job's larger blocks would first sweep up the small ones */
+    heap_configure();
     return serve(&run, argc, argv);
 }

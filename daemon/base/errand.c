@@ -1,6 +1,7 @@
 #include "daemon/base/errand.h"
 
 #include "daemon/base/basics.h"
+#include "daemon/base/heap.h"
 #include "daemon/base/stock.h"
 
 #include <stdlib.h>
@@ -47,8 +48,11 @@ static struct errand *pool_take(void)
 static void *thread_main(void *first)
 {
     pthread_setname_np(pthread_self(), "errand");
-    for (struct errand *errand = first; errand; errand = pool_take())
+    for (struct errand *errand = first; errand; errand = pool_take()) {
         errand_perform(errand);
+        heap_trim_own_arena();
+    }
+    heap_trim_own_arena();
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/device/stream_thread.h"
 
+#include "daemon/base/heap.h"
 #include "daemon/base/prefetch.h"
 #include "daemon/base/thread_queue.h"
 #include "kernels/runtime/workers.h"
@@ -48,9 +49,11 @@ static void *thread_main(void *argument)
     pthread_setname_np(pthread_self(), thread->stream->express ? "express" : "stream");
     struct list works;
     list_init(&works);
-    while (thread_queue_take(&thread->queue, &works))
+    while (thread_queue_take(&thread->queue, &works)) {
         while (!list_empty(&works))
             thread_run_some(thread, &works);
+        heap_trim_own_arena();
+    }
     return NULL;
 }
 

@@ -1,16 +1,10 @@
 #include "daemon/jobs/engine.h"
 
+#include "daemon/base/heap.h"
 #include "daemon/base/stock.h"
 #include "daemon/jobs/buffer.h"
 #include "daemon/metrics/counters.h"
 #include "daemon/metrics/joblog.h"
-
-#include <fcntl.h>
-#include <malloc.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-#define HEAP_SLACK_BYTES (2 * MIB)
 
 int engine_start(struct engine *engine, uv_loop_t *loop, struct device *device,
                  const struct settings *settings, struct error *err)
@@ -62,30 +56,12 @@ void engine_stop(struct engine *engine)
     engine->device->ops->close(engine->device);
 }
 
-/* Of the process's own memory, not of files or clients' regions. */
-static uint64_t resident_heap_bytes(void)
-{
-    char text[128] = "", *at = text;
-    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
-    strtoull(at, &at, 10);
-    uint64_t resident = strtoull(at, &at, 10), shared = strtoull(at, &at, 10);
-    return size > 0 ? (resident - shared) * (uint64_t)getpagesize() : 0;
-}
-
 static void trim_run(struct errand *errand)
 {
     struct engine *engine = container_of(errand, struct engine, trim);
     if (engine->device->reserved_bytes > engine->trim_to_bytes)
         engine->device->ops->trim(engine->device, engine->trim_to_bytes);
-    /* Only when it has grown, since trimming holds the heap's locks. */
-    uint64_t resident = resident_heap_bytes();
-    if (resident > engine->trimmed_heap_bytes + HEAP_SLACK_BYTES) {
-        malloc_trim(0);
-        resident = engine->trimmed_heap_bytes = resident_heap_bytes();
-    }
-    engine->trimmed_heap_bytes = MIN(engine->trimmed_heap_bytes, resident);
+    heap_trim();
 }
 
 static void trim_done(struct errand *errand)

@@ -34,7 +34,6 @@ struct engine {
     struct errand trim;
     uint64_t trim_to_bytes;
     bool trimming;
-    uint64_t trimmed_heap_bytes; /* what was resident after the heap's last trim */
 };
 
 /* Takes the device. The caller sets `answer` and the users' limits. On failure, only exiting is left. */

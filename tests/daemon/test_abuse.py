@@ -310,6 +310,7 @@ def test_a_mixed_soak_leaves_the_daemon_as_it_was():
 
     rng = np.random.default_rng(7)
     with Daemon() as daemon, daemon.connect() as client:
+        heap_at_start = resident_bytes(daemon, "RssAnon")
         with bystander(daemon):
             soak(SOAK_SECONDS / 5)
             open_before, memory_before = descriptors(daemon), resident_bytes(daemon)
@@ -322,6 +323,9 @@ def test_a_mixed_soak_leaves_the_daemon_as_it_was():
         # The CPU back end's pool is part of the process until it has been idle for a while.
         wait_until(lambda: client.call("status")["memory"]["reserved"] == 0)
         assert_growth_below(daemon, memory_before, 100 * MIB)
+        if client.call("status")["backend"] == "cpu":  # CUDA's compiler keeps tens of MiB once it has run
+            allowed = (10 + os.cpu_count()) * MIB  # each core's worker has a stack
+            wait_until(lambda: resident_bytes(daemon, "RssAnon") - heap_at_start < allowed)
 
 
 def test_clients_that_never_read_cannot_keep_the_room_for_requests():
