@@ -107,17 +107,22 @@ static void keep_polling(uv_idle_t *idle)
     (void)idle;
 }
 
+static void start_jobs(struct server *server)
+{
+    if (server->phase == PHASE_SERVING && (server->rpc.stop_requested || device_is_lost(server)))
+        begin_ending(server);
+    scheduler_dispatch(&server->engine);
+}
+
 /* Returns whether the next turn should come at once. */
 static bool take_turn(struct server *server, uint64_t now_ns)
 {
     struct engine *engine = &server->engine;
     bool had_work = mailbox_deliver(&engine->mailbox);
-    scheduler_dispatch(engine); /* so that the streams work while requests are read */
+    start_jobs(server); /* so that the streams work while requests are read */
     had_work |= rpc_serve(&server->rpc);
     server->rpc.stop_requested |= server->rpc.draining && engine->job_count == 0;
-    if (server->phase == PHASE_SERVING && (server->rpc.stop_requested || device_is_lost(server)))
-        begin_ending(server);
-    scheduler_dispatch(engine);
+    start_jobs(server);
     rpc_flush(&server->rpc);
     if (server->phase != PHASE_SERVING)
         advance_ending(server);
