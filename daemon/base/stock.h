@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-enum { STOCK_UNIT_BYTES = 512, MAX_STOCKED_BYTES = 17 << 10 };
+enum { STOCK_UNIT_BYTES = 512, MAX_STOCKED_BYTES = 33 << 10 };
 
 /* What to ask malloc for, on any thread, for a block that may be given to the stock. */
 static inline size_t stock_size(size_t bytes)

@@ -78,7 +78,8 @@ struct user *users_get(struct users *users, uid_t uid)
     for (int class = 0; class < CLASS_COUNT; class ++)
         user_queue_init(&user->queues[class]);
     list_init(&user->deferred_regions);
-    list_init(&user->ready_connections);
+    list_init(&user->waiting_connections);
+    list_init(&user->pipelining_connections);
     list_init(&user->blocked_connections);
     list_append(&users->all, &user->link);
     return user;

@@ -50,8 +50,9 @@ struct user {
     struct memory_waiter memory_waiter;
     unsigned running_file_jobs;
 
-    /* Its connections that have requests to serve, and those that wait for it to give something back. */
-    struct list ready_connections, blocked_connections;
+    /* Its connections that have requests to serve, without and with others in progress; and those that wait
+     * for it to give something back. */
+    struct list waiting_connections, pipelining_connections, blocked_connections;
     uint64_t slice_ns;      /* how long they may take in a turn; 0 for the usual */
     uint64_t next_slice_ns; /* before which none of them is served */
 };
@@ -66,6 +67,11 @@ struct user *users_find(struct users *users, uid_t uid);
 struct user *users_get(struct users *users, uid_t uid);
 /* Forgets those that hold nothing. */
 void users_sweep(struct users *users);
+
+static inline bool user_has_requests(const struct user *user)
+{
+    return !list_empty(&user->waiting_connections) || !list_empty(&user->pipelining_connections);
+}
 
 /* The most that the user could ever hold. */
 uint64_t quota_limit(const struct user *user, enum resource resource);

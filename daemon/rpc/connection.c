@@ -19,6 +19,14 @@ static int watch(struct connection *connection, int operation, bool awaits_writa
     return epoll_ctl(connection->rpc->epoll_fd, operation, connection->fd, &event);
 }
 
+void connection_request_service(struct connection *connection)
+{
+    struct user *user = connection_user(connection);
+    list_append(connection_pending(connection) > 0 ? &user->pipelining_connections
+                                                   : &user->waiting_connections,
+                &connection->serve_link);
+}
+
 void connection_request_flush(struct connection *connection)
 {
     if (!list_linked(&connection->flush_link))
@@ -38,7 +46,7 @@ void connection_note_events(struct connection *connection, uint32_t events)
     connection->readable = true;
     connection->peer_shut |= (events & EPOLLRDHUP) != 0;
     if (!list_linked(&connection->serve_link) && !connection->fetching)
-        list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
+        connection_request_service(connection);
 }
 
 int connection_open(struct rpc *rpc, int fd, const struct ucred *peer, struct error *err)

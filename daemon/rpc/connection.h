@@ -11,7 +11,7 @@ struct connection {
     struct session session;
     struct rpc *rpc;
     struct list link;       /* in rpc's connections, or its closed ones */
-    struct list serve_link; /* in its user's ready or blocked connections */
+    struct list serve_link; /* in one of its user's lists of connections */
     struct list flush_link; /* in rpc's connections with replies to send */
     struct list large_link; /* in rpc's connections that are receiving a large message */
 
@@ -78,6 +78,8 @@ void connection_settle_charges(struct connection *connection);
 /* Drops what it has sent and is not yet served. */
 void connection_end_input(struct connection *connection);
 
+/* For one that is in no list of its user's. */
+void connection_request_service(struct connection *connection);
 void connection_request_flush(struct connection *connection);
 /* Call after packing a reply into the outbox. */
 void connection_replied(struct connection *connection);

@@ -6,7 +6,7 @@
 #include "daemon/base/thread_queue.h"
 #include "protocol/error.h"
 
-enum { COURIER_COUNT = 3 };
+enum { COURIER_COUNT = 2 };
 
 /* A call that never blocks. Its letter is posted once a courier has made it. */
 struct trip {

@@ -6,7 +6,7 @@
 #include "protocol/frame.h"
 
 /* Any connection may have this much. A larger message is charged to its user. */
-enum { INBOX_BYTES = 16 * 1024 };
+enum { INBOX_BYTES = 32 * 1024 };
 
 struct inbox {
     char *data; /* that of a message_block */

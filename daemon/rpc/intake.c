@@ -69,7 +69,7 @@ void intake_serve(struct connection *connection, uint64_t until_ns)
     if (connection->input_ended || progress == PROGRESS_FETCHING)
         return;
     if (progress == PROGRESS_MADE) {
-        list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
+        connection_request_service(connection);
     } else if (progress == PROGRESS_BLOCKED) {
         list_append(&connection_user(connection)->blocked_connections, &connection->serve_link);
         connection->message_since_ns = 0;

@@ -134,7 +134,7 @@ static void fetch_returned(struct letter *letter)
         connection_request_flush(connection);
     }
     if (!connection->input_ended)
-        list_append(&connection_user(connection)->ready_connections, &connection->serve_link);
+        connection_request_service(connection);
 }
 
 /* While the loop has more to do. Each read in flight may bring descriptors that are not charged yet. */
@@ -142,7 +142,7 @@ static bool is_for_courier(const struct connection *connection)
 {
     const struct rpc *rpc = connection->rpc;
     const struct user *user = connection_user(connection);
-    return (rpc->engine->scheduler.express_load > 0 || !list_empty(&user->ready_connections)) &&
+    return (rpc->engine->scheduler.express_load > 0 || user_has_requests(user)) &&
            connection->inbox.capacity <= INBOX_BYTES && rpc->fetch_count < MAX_FETCHES &&
            quota_has_room(user, RES_DESCRIPTORS, (rpc->fetch_count + UINT64_C(1)) * KERNEL_MAX_DESCRIPTORS);
 }

@@ -47,6 +47,18 @@ void rpc_stop(struct rpc *rpc)
     close(rpc->epoll_fd);
 }
 
+/* Serves at least the first, and returns the time. */
+static uint64_t serve_connections(struct list *connections, uint64_t until_ns)
+{
+    for (struct connection *connection;
+         (connection = list_pop(connections, struct connection, serve_link));) {
+        intake_serve(connection, until_ns);
+        if (clock_ns() >= until_ns)
+            break;
+    }
+    return clock_ns();
+}
+
 bool rpc_serve(struct rpc *rpc)
 {
     struct epoll_event events[EVENTS_PER_TURN];
@@ -56,16 +68,18 @@ bool rpc_serve(struct rpc *rpc)
 
     bool served = false;
     list_for_each(struct user, user, &rpc->engine->users.all, link) {
-        if (list_empty(&user->ready_connections))
+        if (!user_has_requests(user))
             continue;
         served = true;
         uint64_t now_ns = clock_ns(), until_ns = now_ns + MAX(user->slice_ns, SLICE_NS);
         if (now_ns < user->next_slice_ns)
             continue;
-        do
-            intake_serve(list_pop(&user->ready_connections, struct connection, serve_link), until_ns);
-        while ((now_ns = clock_ns()) < until_ns && !list_empty(&user->ready_connections));
-        bool alone = user->link.next == user->link.prev, had_enough = list_empty(&user->ready_connections);
+        /* A client that waits for each reply goes ahead of those with requests to spare, for half the time.
+         */
+        serve_connections(&user->waiting_connections, now_ns + (until_ns - now_ns) / 2);
+        if ((now_ns = serve_connections(&user->pipelining_connections, until_ns)) < until_ns)
+            now_ns = serve_connections(&user->waiting_connections, until_ns);
+        bool alone = user->link.next == user->link.prev, had_enough = !user_has_requests(user);
         user->slice_ns = alone && !had_enough ? MIN(2 * MAX(user->slice_ns, SLICE_NS), MAX_SLICE_NS) : 0;
         /* Some requests take milliseconds to plan. The other users then get as long to themselves. */
         if (now_ns > until_ns + OVERRUN_NS && !alone)
@@ -91,7 +105,7 @@ void rpc_flush(struct rpc *rpc)
 bool rpc_is_busy(const struct rpc *rpc)
 {
     list_for_each(struct user, user, &rpc->engine->users.all, link)
-        if (!list_empty(&user->ready_connections))
+        if (user_has_requests(user))
             return true;
     return !list_empty(&rpc->unflushed);
 }

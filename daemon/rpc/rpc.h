@@ -42,7 +42,7 @@ bool rpc_is_busy(const struct rpc *rpc);
 /* Lets the user's blocked connections try again. */
 static inline void rpc_unblock(struct user *user)
 {
-    list_splice(&user->ready_connections, &user->blocked_connections);
+    list_splice(&user->pipelining_connections, &user->blocked_connections);
 }
 
 /* Call once a second. */

@@ -46,6 +46,11 @@ def main(shared):
             table.row(
                 name, alone.p50_us, waiting, verdicts and verdicts[0], pipelined, verdicts and verdicts[1]
             )
+        table = Table("One that waits, beside 15 of its uid that pipeline", "Work", "p50, µs", "p99, µs")
+        for kind in "map", "returned":
+            commands = [["load", kind, depth, SECONDS] for depth in [1] + [64] * 15]
+            waiter = rates(commands, daemon.env)[0]
+            table.row(KINDS[kind][0], waiter.p50_us, waiter.p99_us)
         extra = float(subprocess.check_output([program("load"), "overhead"], env=daemon.env))
     table = Table("A big job's overhead", "Work", "Ours", "Must", "Aim")
     table.row("a 1 GiB `map`'s round trip, less its `run_us`, µs", extra, verdict(80, extra <= 80), 30)

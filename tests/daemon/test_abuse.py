@@ -336,7 +336,7 @@ def test_clients_that_never_read_cannot_keep_the_room_for_requests():
             hog.socket.sendall(first)
             wait_for_jobs(client, done=count)
             hog.socket.sendall(second)
-        array = noise(20 * KIB)
+        array = noise(40 * KIB)
         assert client.submit([], array)["data"] == array.tobytes()
         assert "did not read its replies" in daemon.stderr()
 
