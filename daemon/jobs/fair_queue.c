@@ -59,12 +59,10 @@ void fair_queue_add(struct job *job, double clock)
     struct user_queue *user = user_queue(job);
     struct session_queue *session = session_queue(job);
     struct priority_queue *queue = &session->by_priority[job->priority];
-    /* The clocks are up to a streak ahead of those who wait, and a newcomer should not wait for them all. */
-    double streak = job->work.small ? MAX_STREAK * charge_of(job) : 0;
     if (user->session_count == 0)
-        user->usage = MAX(user->usage, clock - streak - CREDIT_JOBS * charge_of(job));
+        user->usage = MAX(user->usage, clock - CREDIT_JOBS * charge_of(job));
     if (session->job_count++ == 0) {
-        session->usage = MAX(session->usage, user->session_clock - streak);
+        session->usage = MAX(session->usage, user->session_clock);
         user->session_count++;
     }
     if (!list_linked(&queue->link))
@@ -175,16 +173,6 @@ struct job *fair_queue_next_job(struct user *user, enum job_class class,
         }
     }
     return best;
-}
-
-struct job *fair_queue_next_in_streak(struct session *session, enum priority priority)
-{
-    const struct user_queue *user = &session->user->queues[CLASS_SMALL];
-    for (int higher = (int)priority + 1; higher < PRIORITY_COUNT; higher++)
-        if (!list_empty(&user->waiting[higher]))
-            return NULL;
-    struct list *jobs = &session->queues[CLASS_SMALL].by_priority[priority].jobs[KIND_SHORT];
-    return user->overtakes < MAX_OVERTAKES ? list_first(jobs, struct job, queue_link) : NULL;
 }
 
 static bool is_active(const struct user_queue *other, const struct user_queue *own, uint64_t now_ns)

@@ -35,7 +35,6 @@ struct user_queue {
 };
 
 struct job;
-struct session;
 struct user;
 struct users;
 
@@ -57,12 +56,6 @@ struct user *fair_queue_next_user(struct users *users, enum job_class class, uin
 /* The user's best job among those that `may_start`, or NULL. */
 struct job *fair_queue_next_job(struct user *user, enum job_class class,
                                 bool (*may_start)(const struct job *));
-
-/* A session whose small job is chosen may start a streak of up to this many. Their replies then share a write
- * and wake their client once, and those calls cost more than the jobs. */
-enum { MAX_STREAK = 16 };
-/* The session's next small job of that priority, or NULL if it has none or priorities call for another. */
-struct job *fair_queue_next_in_streak(struct session *session, enum priority priority);
 
 /* Whether the user should leave streams idle for now. Without this, one who waits for each big job would lose
  * all the other streams to one who queues many. It can end with time alone. */

@@ -270,23 +270,6 @@ static void try_waiter(const struct memory_waiter *waiter, struct list *express,
         try_start(job, express, now_ns);
 }
 
-/* As try_start, for the first. A streak is about as much work as the greatest small job. */
-static bool try_streak(struct job *job, struct list *express, uint64_t now_ns)
-{
-    const struct scheduler *scheduler = &job->engine->scheduler;
-    struct session *session = job->session;
-    enum priority priority = job->priority;
-    unsigned full_load = scheduler->express_load + MAX_STREAK;
-    bool is_small = job->work.small;
-    if (!try_start(job, express, now_ns))
-        return false;
-    while (is_small && scheduler->express_load < full_load &&
-           (job = fair_queue_next_in_streak(session, priority)) && may_start(job) &&
-           try_start(job, express, now_ns))
-        continue;
-    return true;
-}
-
 static void dispatch_class(struct engine *engine, enum job_class class, struct list *express, uint64_t now_ns)
 {
     struct scheduler *scheduler = &engine->scheduler;
@@ -299,7 +282,7 @@ static void dispatch_class(struct engine *engine, enum job_class class, struct l
         else if (!uv_is_active((uv_handle_t *)&scheduler->retry))
             uv_timer_start(&scheduler->retry, on_retry, HOLD_RETRY_MS, 0);
         /* One that waits for memory may be waiting for those that are paused. */
-        if (job && !try_streak(job, express, now_ns) && (job = fair_queue_next_job(user, class, may_resume)))
+        if (job && !try_start(job, express, now_ns) && (job = fair_queue_next_job(user, class, may_resume)))
             try_start(job, express, now_ns);
         if (!job)
             user->queues[class].passed_round = scheduler->round;

@@ -8,9 +8,10 @@
 #include <unistd.h>
 
 /* How long one user's requests may take in a turn of the loop. A turn has fixed costs, so this doubles for a
- * user that is alone and never has enough. */
+ * user that is alone and never has enough, up to what the express stream takes at once: then a connection's
+ * jobs stay together, and their replies share a write. */
 #define SLICE_NS (30 * NS_PER_US)
-#define MAX_SLICE_NS (240 * NS_PER_US)
+#define MAX_SLICE_NS (120 * NS_PER_US)
 #define OVERRUN_NS (500 * NS_PER_US)
 
 enum { EVENTS_PER_TURN = 256 };
