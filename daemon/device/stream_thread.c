@@ -19,19 +19,18 @@ static void thread_run_some(struct stream_thread *thread, struct list *works)
 {
     struct device *device = thread->stream->device;
     struct work *round[MAX_BATCH], *first = container_of(works->next, struct work, letter.link);
+    bool has_rounds = thread->stream->express && device->ops->run_round;
     size_t count = 0;
     list_for_each(struct work, work, works, letter.link) {
-        if (count == MAX_BATCH)
-            break;
         prefetch_to_write(work, WORK_USUAL_BYTES);
         round[count++] = work;
+        if (count == MAX_BATCH || !has_rounds)
+            break;
     }
-    if (thread->stream->express && device->ops->run_round) {
+    if (has_rounds)
         count = device->ops->run_round(thread->stream, round, count);
-    } else {
+    else
         work_execute(first, thread->stream);
-        count = 1;
-    }
 
     struct list done;
     list_init(&done);

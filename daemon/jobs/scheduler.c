@@ -14,7 +14,7 @@ static unsigned express_load(const struct job *job)
     const struct device *device = job->engine->device;
     uint64_t most_cost = device->express_cost + 2 * EXPRESS_COPY_BYTES * device->copy_cost;
     uint64_t load = MAX(job->work.graph->step_count, 1) + MAX_EXPRESS_LOAD * job->work.cost / most_cost;
-    return device->ops->run_round ? (unsigned)MIN(load, MAX_EXPRESS_LOAD) : MAX_EXPRESS_LOAD;
+    return (unsigned)MIN(load, MAX_EXPRESS_LOAD);
 }
 
 static void on_retry(uv_timer_t *timer)

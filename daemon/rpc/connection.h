@@ -16,8 +16,9 @@ struct connection {
     struct list large_link; /* in rpc's connections that are receiving a large message */
 
     int fd;
-    bool readable;  /* until a read shows that nothing is left, since no event will say so again */
-    bool peer_shut; /* so the end of its input is still to be read */
+    bool readable;   /* until a read shows that nothing is left, since no event will say so again */
+    bool peer_shut;  /* so the end of its input is still to be read */
+    bool went_ahead; /* when it last joined the line to be served */
     bool awaits_writable;
     bool input_ended;     /* it still gets its replies */
     bool has_all_replies; /* to running jobs too, which the daemon has given up on */
@@ -78,7 +79,7 @@ void connection_settle_charges(struct connection *connection);
 /* Drops what it has sent and is not yet served. */
 void connection_end_input(struct connection *connection);
 
-/* For one that is in no list of its user's. */
+/* For one that is in no list of its user's. It is still `fetching` if a courier has just brought it back. */
 void connection_request_service(struct connection *connection);
 void connection_request_flush(struct connection *connection);
 /* Call after packing a reply into the outbox. */

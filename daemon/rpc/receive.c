@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <poll.h>
 
-enum { MAX_FETCHES = 16, KERNEL_MAX_DESCRIPTORS = 253 /* in one message */ };
+enum { MAX_FETCHES = 64, KERNEL_MAX_DESCRIPTORS = 253 /* in one message */ };
 
 /* One read of a socket into an inbox. */
 struct fetch {
@@ -122,6 +122,8 @@ static void fetch_returned(struct letter *letter)
     struct connection *connection = fetch->connection;
     finish_fetch(fetch);
     stock_give(fetch, sizeof *fetch);
+    if (!connection->input_ended)
+        connection_request_service(connection);
     connection->fetching = false;
     connection->rpc->fetch_count--;
     if (connection->session.closed) {
@@ -133,8 +135,6 @@ static void fetch_returned(struct letter *letter)
         failed_names_settle(connection);
         connection_request_flush(connection);
     }
-    if (!connection->input_ended)
-        connection_request_service(connection);
 }
 
 /* While the loop has more to do. Each read in flight may bring descriptors that are not charged yet. */
