@@ -3,11 +3,11 @@
 #include "daemon/base/basics.h"
 #include "daemon/base/heap.h"
 #include "daemon/base/stock.h"
+#include "daemon/base/timed_wait.h"
 
 #include <stdlib.h>
 
-enum { THREAD_LINGER_S = 10 };
-
+#define THREAD_LINGER_NS (10 * NS_PER_S)
 #define SLOW_FREE_BYTES (4 * MIB)
 
 /* Shared by all queues. It is static because its threads are detached, and may outlive everything else. */
@@ -30,13 +30,10 @@ static void errand_perform(struct errand *errand)
 /* NULL once the thread has been idle for long enough to end. */
 static struct errand *pool_take(void)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += THREAD_LINGER_S;
-
+    uint64_t until_ns = clock_ns() + THREAD_LINGER_NS;
     pthread_mutex_lock(&pool.lock);
     pool.idle_threads++;
-    while (pool.untaken == 0 && pthread_cond_timedwait(&pool.added, &pool.lock, &until) == 0)
+    while (pool.untaken == 0 && wait_before(&pool.added, &pool.lock, until_ns))
         continue;
     pool.idle_threads--;
     struct errand *errand = list_pop(&pool.errands, struct errand, letter.link);

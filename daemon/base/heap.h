@@ -3,9 +3,10 @@
 
 void heap_configure(void);
 
-/* Call about once a second, on one thread at a time, and not on the loop. */
-void heap_trim(void);
+/* These two act only every few seconds, so call them often, and not on the loop. */
 
+/* For one thread at a time. */
+void heap_trim(void);
 /* heap_trim cannot reach the free end of another thread's arena, so each thread that takes large blocks calls
- * this between its tasks and before it ends. It acts once a second at most. */
+ * this between its tasks and before it ends. */
 void heap_trim_own_arena(void);

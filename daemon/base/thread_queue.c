@@ -1,6 +1,9 @@
 #include "daemon/base/thread_queue.h"
 
 #include "daemon/base/basics.h"
+#include "daemon/base/timed_wait.h"
+
+#define LONGEST_WAIT_NS (3 * NS_PER_S)
 
 void thread_queue_init(struct thread_queue *queue, bool may_spin)
 {
@@ -33,10 +36,11 @@ bool thread_queue_take(struct thread_queue *queue, struct list *items)
             spin_pause();
 
     pthread_mutex_lock(&queue->lock);
-    while (!queue->filled && !queue->closed)
-        pthread_cond_wait(&queue->changed, &queue->lock);
+    if (!queue->filled && !queue->closed)
+        wait_before(&queue->changed, &queue->lock, clock_ns() + LONGEST_WAIT_NS);
+    bool goes_on = queue->filled || !queue->closed;
     list_splice(items, &queue->items);
     queue->filled = false;
     pthread_mutex_unlock(&queue->lock);
-    return !list_empty(items);
+    return goes_on;
 }

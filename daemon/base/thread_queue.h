@@ -20,5 +20,6 @@ void thread_queue_init(struct thread_queue *queue, bool may_spin);
 void thread_queue_put(struct thread_queue *queue, struct list *items);
 void thread_queue_close(struct thread_queue *queue);
 
-/* Waits for items, and moves them all to `items`. False once it is closed and empty. */
+/* Waits for items, and moves them all to `items`; every few seconds it returns with none, for chores. False
+ * once it is closed and empty. */
 bool thread_queue_take(struct thread_queue *queue, struct list *items);

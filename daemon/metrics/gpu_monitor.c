@@ -1,6 +1,6 @@
 #include "daemon/metrics/gpu_monitor.h"
 
-#include "daemon/metrics/timed_wait.h"
+#include "daemon/base/timed_wait.h"
 #include "protocol/pack.h"
 
 #include <dlfcn.h>

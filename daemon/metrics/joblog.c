@@ -3,8 +3,8 @@
 #include "daemon/metrics/joblog.h"
 
 #include "daemon/base/basics.h"
+#include "daemon/base/timed_wait.h"
 #include "daemon/metrics/logfile.h"
-#include "daemon/metrics/timed_wait.h"
 #include "protocol/pack.h"
 
 #include <inttypes.h>

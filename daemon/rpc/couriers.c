@@ -12,7 +12,8 @@ static void *courier_main(void *argument)
     while (thread_queue_take(&courier->queue, &trips)) {
         list_for_each(struct trip, trip, &trips, letter.link)
             trip->make(trip);
-        mailbox_post(courier->mailbox, &trips);
+        if (!list_empty(&trips))
+            mailbox_post(courier->mailbox, &trips);
     }
     return NULL;
 }

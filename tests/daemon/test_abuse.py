@@ -1,6 +1,7 @@
 """Clients that vanish, stall or flood, beside one whose results must stay right."""
 
 import contextlib
+import ctypes
 import io
 import os
 import resource
@@ -300,6 +301,12 @@ def soak_round(daemon, rng):
         np.testing.assert_array_equal(result_array(client.call("download", {"buffer": "soak"})), image)
 
 
+def forgo_huge_pages():
+    """Which would round each thread's stack and heap up to 2 MiB."""
+    set_thp_disable = 41
+    ctypes.CDLL(None).prctl(set_thp_disable, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
 @pytest.mark.timeout(SOAK_SECONDS + 300)
 def test_a_mixed_soak_leaves_the_daemon_as_it_was():
     def soak(seconds):
@@ -309,7 +316,7 @@ def test_a_mixed_soak_leaves_the_daemon_as_it_was():
         wait_until(lambda: memfd_mappings(daemon) == 0)
 
     rng = np.random.default_rng(7)
-    with Daemon() as daemon, daemon.connect() as client:
+    with Daemon(popen={"preexec_fn": forgo_huge_pages}) as daemon, daemon.connect() as client:
         heap_at_start = resident_bytes(daemon, "RssAnon")
         with bystander(daemon):
             soak(SOAK_SECONDS / 5)
