@@ -210,6 +210,7 @@ struct device *cpu_device_open(struct error *err)
     device->target = (struct target){BACKEND_CPU, threads};
     device->memory_bytes = host_memory_bytes();
     device->express_cost = 2 * MIB;
+    device->least_job_cost = 8 * KIB;
     device->slice_cost = 32 * MIB * threads;
     device->slice_unit = threads > 1 ? 2 * threads : 1;
     device->part_bytes = 256 * MIB;

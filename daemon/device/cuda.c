@@ -234,6 +234,7 @@ struct device *cuda_device_open(unsigned index, struct error *err)
     cuda->base.ops = &cuda_ops;
     cuda->base.target = (struct target){BACKEND_CUDA, 1};
     cuda->base.express_cost = SMALL_STEP_COST;
+    cuda->base.least_job_cost = 8 * MIB;
     cuda->base.slice_cost = 4608 * MIB; /* 1.6 ms at 3,000 GB/s */
     cuda->base.slice_unit = 1024;
     cuda->base.part_bytes = 1 * GIB;

@@ -24,12 +24,13 @@ struct device {
     bool can_import;                     /* clients' memory on the device */
     char gpu_unused[ERROR_MESSAGE_SIZE]; /* why this is the CPU, on a machine with a GPU; otherwise empty */
     uint64_t memory_bytes;
-    uint64_t express_cost; /* the most that a small job's steps may cost */
-    uint64_t slice_cost;   /* about what one slice of a long job may cost */
-    uint32_t slice_unit;   /* as in struct slice */
-    uint64_t part_bytes;   /* about the most working memory that a part of a batch takes */
-    atomic_bool contended; /* a long job is to pause after each slice */
-    uint64_t copy_cost;    /* of a byte to or from the host, in the units of step.cost */
+    uint64_t express_cost;   /* the most that a small job's steps may cost */
+    uint64_t least_job_cost; /* what takes about as long as a small job that does nothing */
+    uint64_t slice_cost;     /* about what one slice of a long job may cost */
+    uint32_t slice_unit;     /* as in struct slice */
+    uint64_t part_bytes;     /* about the most working memory that a part of a batch takes */
+    atomic_bool contended;   /* a long job is to pause after each slice */
+    uint64_t copy_cost;      /* of a byte to or from the host, in the units of step.cost */
     _Atomic uint64_t reserved_bytes;
     _Atomic uint64_t small_job_ns; /* when the last one started, to within a millisecond */
 };

@@ -7,13 +7,12 @@
 
 /* The express stream holds enough of the least jobs to last through a busy turn of the loop, or a few of the
  * greatest. */
-enum { EXPRESS_CAPACITY = 4 * MAX_BATCH, MAX_EXPRESS_LOAD = 16, HOLD_RETRY_MS = 1 };
+enum { EXPRESS_CAPACITY = 4 * MAX_BATCH, MAX_EXPRESS_LOAD = 32, HOLD_RETRY_MS = 1 };
 
 static unsigned express_load(const struct job *job)
 {
-    const struct device *device = job->engine->device;
-    uint64_t most_cost = device->express_cost + 2 * EXPRESS_COPY_BYTES * device->copy_cost;
-    uint64_t load = MAX(job->work.graph->step_count, 1) + MAX_EXPRESS_LOAD * job->work.cost / most_cost;
+    uint64_t load =
+        MAX(job->work.graph->step_count, 1) + job->work.cost / job->engine->device->least_job_cost;
     return (unsigned)MIN(load, MAX_EXPRESS_LOAD);
 }
 

@@ -21,6 +21,11 @@ KINDS = {
     "window": ("median of a resident 224² RGB, to a buffer", None),
     "histogram": ("`histogram` of the same, returned", None),
     "sort": ("`sort` of a resident 4 KiB, to a buffer", None),
+    "quantile": ("median of the same", None),
+    "resize": ("`resize` of a resident 224² RGB to 112², to a buffer", None),
+    "convolve": ("`convolve` of the same by 3×3", None),
+    "transpose": ("`transpose` of the same", None),
+    "select": ("`select` of 1 KiB from a resident 256 KiB, returned", None),
 }
 PIPELINED_MUST = 250_000
 

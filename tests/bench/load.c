@@ -21,11 +21,34 @@
 
 enum { ELEMENTS = 65536, WARM_UP_JOBS = 200, MAX_SAMPLES = 1 << 22, MAX_DEPTH = 1024, MIXED_KINDS = 4 };
 
+static void add_sharpening(struct gpujob_params *step)
+{
+    gpujob_params_list(step, "kernel");
+    for (int row = -1; row <= 1; row++) {
+        gpujob_params_list(step, NULL);
+        for (int column = -1; column <= 1; column++)
+            gpujob_params_int(step, NULL, row || column ? -1 : 9);
+        gpujob_params_end(step);
+    }
+    gpujob_params_end(step);
+}
+
+static void add_half_width(struct gpujob_params *step)
+{
+    gpujob_params_int(step, "width", 112);
+}
+
+static void add_rare_condition(struct gpujob_params *step)
+{
+    gpujob_params_string(step, "where", "x > 0 and i % 256 == 0");
+}
+
 static const struct kind {
     const char *name;
     struct gpujob_type type;
     const char *expr, *op;
     bool is_resident, is_kept;
+    void (*add_params)(struct gpujob_params *step);
 } kinds[] = {
     {"host", {GPUJOB_F32, 1, {ELEMENTS}}, .op = "reduce"},
     {"resident", {GPUJOB_F32, 1, {ELEMENTS}}, .op = "reduce", .is_resident = true},
@@ -35,6 +58,25 @@ static const struct kind {
     {"sort", {GPUJOB_F32, 1, {1024}}, .op = "sort", .is_resident = true, .is_kept = true},
     {"histogram", {GPUJOB_U8, 3, {224, 224, 3}}, .op = "histogram", .is_resident = true},
     {"greyscale", {GPUJOB_U8, 3, {224, 224, 3}}, .op = "greyscale", .is_resident = true, .is_kept = true},
+    {"resize",
+     {GPUJOB_U8, 3, {224, 224, 3}},
+     .op = "resize",
+     .is_resident = true,
+     .is_kept = true,
+     .add_params = add_half_width},
+    {"convolve",
+     {GPUJOB_U8, 3, {224, 224, 3}},
+     .op = "convolve",
+     .is_resident = true,
+     .is_kept = true,
+     .add_params = add_sharpening},
+    {"transpose", {GPUJOB_U8, 3, {224, 224, 3}}, .op = "transpose", .is_resident = true, .is_kept = true},
+    {"select",
+     {GPUJOB_F32, 1, {ELEMENTS}},
+     .op = "select",
+     .is_resident = true,
+     .add_params = add_rare_condition},
+    {"quantile", {GPUJOB_F32, 1, {1024}}, .op = "quantile", .is_resident = true},
     {"squares", {GPUJOB_F32, 1, {ELEMENTS}}, .expr = "x*x", .op = "reduce", .is_resident = true},
     {"map", {GPUJOB_F32, 1, {ELEMENTS}}, .expr = "x*x", .is_resident = true, .is_kept = true},
     {"blur", {GPUJOB_U8, 3, {224, 224, 3}}, .op = "blur", .is_resident = true, .is_kept = true},
@@ -46,6 +88,7 @@ struct client {
     struct gpujob *gpu;
     struct gpujob_job *jobs[MIXED_KINDS];
     size_t job_count, sent;
+    double value; /* of a result that is one number */
     uint64_t sent_ns[2 * MAX_DEPTH];
 };
 
@@ -74,8 +117,9 @@ static struct gpujob_job *make_job(struct gpujob *gpu, const struct kind *kind, 
     }
     if (kind->expr)
         gpujob_params_string(gpujob_job_step(job, "map"), "expr", kind->expr);
-    if (kind->op)
-        gpujob_job_step(job, kind->op);
+    struct gpujob_params *step = kind->op ? gpujob_job_step(job, kind->op) : NULL;
+    if (kind->add_params)
+        kind->add_params(step);
     if (kind->is_kept) { /* under a name, so that each result frees the last */
         char name[64];
         snprintf(name, sizeof name, "load-%s-%d", kind->name, getpid());
@@ -92,6 +136,7 @@ static void connect_client(struct client *client, const char *name)
             client->jobs[client->job_count++] = make_job(client->gpu, &kinds[i], ones);
     if (client->job_count == 0)
         exit(2);
+    client->value = strcmp(name, "quantile") == 0 ? 1 : ELEMENTS;
     client->sent = (size_t)getpid(); /* so that mixed clients are out of step */
 }
 
@@ -109,7 +154,7 @@ static uint64_t collect(struct client *client)
     struct gpujob_reply *reply;
     check(gpujob_wait(client->gpu, GPUJOB_ANY, -1, &reply, &err));
     if (reply->value
-            ? gpujob_value_float(reply->value) != ELEMENTS
+            ? gpujob_value_float(reply->value) != client->value
             : reply->data && reply->type.dtype == GPUJOB_F32 && memcmp(reply->data, ones, reply->size) != 0) {
         fprintf(stderr, "load: a result is wrong\n");
         exit(1);
