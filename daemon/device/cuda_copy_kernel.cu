@@ -55,6 +55,8 @@ __global__ void copy_listed(const __grid_constant__ copy_list list, round_clock 
         times->closing_ns = now_ns();
     const auto &copy = list.copies[blockIdx.y];
     size_t bytes = blockIdx.y < list.count ? copy.bytes : 0;
+    if (size_t each = bytes > 0 ? list.element_bytes[blockIdx.y] : 0)
+        bytes = min(bytes, *static_cast<const uint64_t *>(list.copies[blockIdx.y - 1].from) * each);
     for (size_t at = blockIdx.x * BLOCK_BYTES + threadIdx.x * sizeof(uint4);
          at < past_vector(copy.to) + bytes; at += gridDim.x * BLOCK_BYTES)
         copy_vector(static_cast<char *>(copy.to), static_cast<const char *>(copy.from), at, bytes);
@@ -98,7 +100,7 @@ cudaError_t copy_list_launch(const copy_list *list, round_clock *clock, uint64_t
 
 cudaError_t copy_kernel_launch(void *to, const void *from, size_t bytes, cudaStream_t stream)
 {
-    copy_list list = {1, {{to, from, bytes}}};
+    copy_list list = {1, {{to, from, bytes}}, {}};
     return copy_list_launch(&list, nullptr, nullptr, stream);
 }
 

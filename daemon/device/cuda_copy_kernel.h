@@ -20,6 +20,9 @@ struct copy_list {
         const void *from; /* NULL for zeros */
         size_t bytes;
     } copies[MAX_LISTED_COPIES]; /* as above */
+    /* If not 0, a copy's `bytes` are only a bound. The copy before it is of a uint64_t, which says how many
+     * elements of this size there are. */
+    uint8_t element_bytes[MAX_LISTED_COPIES];
 };
 
 /* Times a round of small jobs, on the device. cudaFree frees it. */

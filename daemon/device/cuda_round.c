@@ -46,10 +46,18 @@ static char *stage(struct round *round, uint64_t bytes)
     return place;
 }
 
+static void add_bounded_copy(struct copy_list *list, const void *to, const void *from, uint64_t bytes,
+                             size_t element_bytes)
+{
+    if (bytes == 0)
+        return;
+    list->element_bytes[list->count] = (uint8_t)element_bytes;
+    list->copies[list->count++] = (struct listed_copy){(void *)to, from, bytes};
+}
+
 static void add_copy(struct copy_list *list, const void *to, const void *from, uint64_t bytes)
 {
-    if (bytes > 0)
-        list->copies[list->count++] = (struct listed_copy){(void *)to, from, bytes};
+    add_bounded_copy(list, to, from, bytes, 0);
 }
 
 static void add_member(struct round *round, struct work *work)
@@ -89,7 +97,8 @@ static void add_member(struct round *round, struct work *work)
     if (is_direct(work))
         *result = member->staged_result;
     else if (member->staged_result)
-        add_copy(&round->out, member->staged_result, *result, bytes);
+        add_bounded_copy(&round->out, member->staged_result, *result, bytes,
+                         member->staged_size ? dtype_size(work->result.dtype) : 0);
 }
 
 /* Each job's step at `position`, in one call for each op. */

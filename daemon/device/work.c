@@ -39,7 +39,7 @@ void work_measure(struct work *work, const struct device *device)
     work->cost += steps_cost + transfer_cost(device, &work->host, work->bytes_out);
     work->is_long = launched_cost > device->slice_cost || decoding_bytes > 0;
     work->arena_bytes = graph->arena_bytes + batch_bytes;
-    /* A round writes its results before it knows their sizes. */
+    /* A round makes room for its results before it knows their sizes. */
     work->small = steps_cost <= device->express_cost && work->arena_bytes <= EXPRESS_ARENA_BYTES &&
                   MAX(work->bytes_in, is_bounded ? result_bytes : work->bytes_out) <= EXPRESS_COPY_BYTES &&
                   !work->uses_file && !has_batch && !(is_bounded && work->host.on_device);
