@@ -53,7 +53,7 @@ struct user {
     /* Its connections that have requests to serve, without and with others in progress; and those that wait
      * for it to give something back. */
     struct list waiting_connections, pipelining_connections, blocked_connections;
-    uint64_t slice_ns;      /* how long they may take in a turn; 0 for the usual */
+    uint64_t slice_ns;      /* how long they may take */
     uint64_t next_slice_ns; /* before which none of them is served */
 };
 

@@ -7,9 +7,10 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-/* How long one user's requests may take in a turn of the loop. A turn has fixed costs, so this doubles for a
- * user that is alone and never has enough, up to what the express stream takes at once: then a connection's
- * jobs stay together, and their replies share a write. */
+/* How long one user's requests may take in a turn of the loop. What it leaves is added to its next, or one
+ * connection would lose to many whenever a courier is reading it. A user that is alone always has the most,
+ * which is about what the express stream takes at once: then a connection's jobs stay together, and their
+ * replies share a write. */
 #define SLICE_NS (30 * NS_PER_US)
 #define MAX_SLICE_NS (120 * NS_PER_US)
 #define OVERRUN_NS (500 * NS_PER_US)
@@ -60,6 +61,21 @@ static uint64_t serve_connections(struct list *connections, uint64_t until_ns)
     return clock_ns();
 }
 
+static void serve_user(struct user *user, bool alone)
+{
+    uint64_t now_ns = clock_ns(), until_ns = now_ns + user->slice_ns;
+    if (now_ns < user->next_slice_ns)
+        return;
+    /* A client that waits for each reply goes ahead of those with requests to spare, for half the time. */
+    serve_connections(&user->waiting_connections, now_ns + user->slice_ns / 2);
+    if ((now_ns = serve_connections(&user->pipelining_connections, until_ns)) < until_ns)
+        now_ns = serve_connections(&user->waiting_connections, until_ns);
+    user->slice_ns = until_ns - MIN(now_ns, until_ns);
+    /* Some requests take milliseconds to plan. The other users then get as long to themselves. */
+    if (now_ns > until_ns + OVERRUN_NS && !alone)
+        user->next_slice_ns = now_ns + (now_ns - until_ns);
+}
+
 bool rpc_serve(struct rpc *rpc)
 {
     struct epoll_event events[EVENTS_PER_TURN];
@@ -69,22 +85,12 @@ bool rpc_serve(struct rpc *rpc)
 
     bool served = false;
     list_for_each(struct user, user, &rpc->engine->users.all, link) {
-        if (!user_has_requests(user))
-            continue;
-        served = true;
-        uint64_t now_ns = clock_ns(), until_ns = now_ns + MAX(user->slice_ns, SLICE_NS);
-        if (now_ns < user->next_slice_ns)
-            continue;
-        /* A client that waits for each reply goes ahead of those with requests to spare, for half the time.
-         */
-        serve_connections(&user->waiting_connections, now_ns + (until_ns - now_ns) / 2);
-        if ((now_ns = serve_connections(&user->pipelining_connections, until_ns)) < until_ns)
-            now_ns = serve_connections(&user->waiting_connections, until_ns);
-        bool alone = user->link.next == user->link.prev, had_enough = !user_has_requests(user);
-        user->slice_ns = alone && !had_enough ? MIN(2 * MAX(user->slice_ns, SLICE_NS), MAX_SLICE_NS) : 0;
-        /* Some requests take milliseconds to plan. The other users then get as long to themselves. */
-        if (now_ns > until_ns + OVERRUN_NS && !alone)
-            user->next_slice_ns = now_ns + (now_ns - until_ns);
+        bool alone = user->link.next == user->link.prev;
+        user->slice_ns = alone ? MAX_SLICE_NS : MIN(user->slice_ns + SLICE_NS, MAX_SLICE_NS);
+        if (user_has_requests(user)) {
+            served = true;
+            serve_user(user, alone);
+        }
     }
     couriers_dispatch(&rpc->couriers);
     return served;
