@@ -142,6 +142,10 @@ static bool is_for_courier(const struct connection *connection)
 {
     const struct rpc *rpc = connection->rpc;
     const struct user *user = connection_user(connection);
+    /* Beside those that pipeline a turn is long, and a lone client that waits would lose one. */
+    if (connection_pending(connection) == 0 && list_empty(&user->waiting_connections) &&
+        !list_empty(&user->pipelining_connections))
+        return false;
     return (rpc->engine->scheduler.express_load > 0 || user_has_requests(user)) &&
            connection->inbox.capacity <= INBOX_BYTES && rpc->fetch_count < MAX_FETCHES &&
            quota_has_room(user, RES_DESCRIPTORS, (rpc->fetch_count + UINT64_C(1)) * KERNEL_MAX_DESCRIPTORS);
