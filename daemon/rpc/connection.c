@@ -22,12 +22,16 @@ static int watch(struct connection *connection, int operation, bool awaits_writa
 void connection_request_service(struct connection *connection)
 {
     struct user *user = connection_user(connection);
-    struct list *line =
-        connection_pending(connection) > 0 ? &user->pipelining_connections : &user->waiting_connections;
-    /* Bytes that a courier has read would go cold at the back. Twice running, it could shut the others out.
-     */
-    connection->went_ahead = connection->fetching && !connection->went_ahead;
-    list_append(connection->went_ahead ? line->next : line, &connection->serve_link);
+    list_append(connection_pending(connection) > 0 ? &user->pipelining_connections
+                                                   : &user->waiting_connections,
+                &connection->serve_link);
+    connection->went_ahead = false;
+}
+
+void connection_resume_service(struct connection *connection)
+{
+    connection->went_ahead = !connection->went_ahead;
+    list_append(connection->went_ahead ? connection->line->next : connection->line, &connection->serve_link);
 }
 
 void connection_request_flush(struct connection *connection)

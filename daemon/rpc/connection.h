@@ -14,11 +14,12 @@ struct connection {
     struct list serve_link; /* in one of its user's lists of connections */
     struct list flush_link; /* in rpc's connections with replies to send */
     struct list large_link; /* in rpc's connections that are receiving a large message */
+    struct list *line;      /* the one of its user's lists from which it was last served */
+    bool went_ahead;
 
     int fd;
-    bool readable;   /* until a read shows that nothing is left, since no event will say so again */
-    bool peer_shut;  /* so the end of its input is still to be read */
-    bool went_ahead; /* when it last joined the line to be served */
+    bool readable;  /* until a read shows that nothing is left, since no event will say so again */
+    bool peer_shut; /* so the end of its input is still to be read */
     bool awaits_writable;
     bool input_ended;     /* it still gets its replies */
     bool has_all_replies; /* to running jobs too, which the daemon has given up on */
@@ -79,8 +80,11 @@ void connection_settle_charges(struct connection *connection);
 /* Drops what it has sent and is not yet served. */
 void connection_end_input(struct connection *connection);
 
-/* For one that is in no list of its user's. It is still `fetching` if a courier has just brought it back. */
+/* For one that is in no list of its user's. */
 void connection_request_service(struct connection *connection);
+/* The same once a courier has read for it. It goes to the head of the line that it left, so that the bytes
+ * are still warm; but not twice running, which could shut the others out. */
+void connection_resume_service(struct connection *connection);
 void connection_request_flush(struct connection *connection);
 /* Call after packing a reply into the outbox. */
 void connection_replied(struct connection *connection);

@@ -122,8 +122,6 @@ static void fetch_returned(struct letter *letter)
     struct connection *connection = fetch->connection;
     finish_fetch(fetch);
     stock_give(fetch, sizeof *fetch);
-    if (!connection->input_ended)
-        connection_request_service(connection);
     connection->fetching = false;
     connection->rpc->fetch_count--;
     if (connection->session.closed) {
@@ -135,6 +133,8 @@ static void fetch_returned(struct letter *letter)
         failed_names_settle(connection);
         connection_request_flush(connection);
     }
+    if (!connection->input_ended)
+        connection_resume_service(connection);
 }
 
 /* While the loop has more to do. Each read in flight may bring descriptors that are not charged yet. */

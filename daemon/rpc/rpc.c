@@ -54,6 +54,7 @@ static uint64_t serve_connections(struct list *connections, uint64_t until_ns)
 {
     for (struct connection *connection;
          (connection = list_pop(connections, struct connection, serve_link));) {
+        connection->line = connections;
         intake_serve(connection, until_ns);
         if (clock_ns() >= until_ns)
             break;

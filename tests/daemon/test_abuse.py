@@ -9,6 +9,7 @@ import signal
 import socket
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import msgpack
 import numpy as np
@@ -367,3 +368,25 @@ def test_a_descriptor_that_is_slow_to_close_holds_up_no_one_when_its_sender_is_r
             refused.wait(0)
         with client:
             assert client.submit([], SMALL)["data"] == SMALL["data"]
+
+
+def test_connections_that_flood_do_not_shut_out_their_user_s_others():
+    """Each request is slow to decode and a read holds few, so their jobs end while a courier reads."""
+
+    def flood(client):
+        job = {"in": [{"dtype": "u8", "values": [1] * 16000}], "steps": [{"op": "reduce"}]}
+        requests = client.pack("submit", job) * 64
+        with contextlib.suppress(OSError):
+            while True:
+                client.socket.sendall(requests)
+
+    with Daemon() as daemon, daemon.connect() as watcher, ThreadPoolExecutor(16) as threads:
+        with contextlib.ExitStack() as stack:
+            for _ in range(16):
+                client = stack.enter_context(daemon.connect())
+                stack.callback(client.socket.shutdown, socket.SHUT_RDWR)
+                threads.submit(flood, client)
+            done = [0]
+            while done[-1] < (600 if LIGHT else 6000):
+                done.append(watcher.call("status")["jobs"]["done"])
+    assert max(np.diff(done)) < 3000
