@@ -215,6 +215,7 @@ struct device *cpu_device_open(struct error *err)
     device->slice_unit = threads > 1 ? 2 * threads : 1;
     device->part_bytes = 256 * MIB;
     device->copy_cost = 1;
+    device->cost_per_ns = 4 * (uint64_t)threads;
     snprintf(device->name, sizeof device->name, "CPU, %u thread%s", threads, threads == 1 ? "" : "s");
     return device;
 }

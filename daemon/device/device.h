@@ -31,6 +31,7 @@ struct device {
     uint64_t part_bytes;     /* about the most working memory that a part of a batch takes */
     atomic_bool contended;   /* a long job is to pause after each slice */
     uint64_t copy_cost;      /* of a byte to or from the host, in the units of step.cost */
+    uint64_t cost_per_ns;    /* if not 0, steps are charged by their time, since their costs are a GPU's */
     _Atomic uint64_t reserved_bytes;
     _Atomic uint64_t small_job_ns; /* when the last one started, to within a millisecond */
 };

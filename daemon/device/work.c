@@ -43,7 +43,8 @@ void work_measure(struct work *work, const struct device *device)
     work->small = steps_cost <= device->express_cost && work->arena_bytes <= EXPRESS_ARENA_BYTES &&
                   MAX(work->bytes_in, is_bounded ? result_bytes : work->bytes_out) <= EXPRESS_COPY_BYTES &&
                   !work->uses_file && !has_batch && !(is_bounded && work->host.on_device);
-    work->cost_is_rough = work->is_long || has_batch || (is_bounded && !work->small);
+    work->cost_is_rough = work->is_long || has_batch || (is_bounded && !work->small) ||
+                          (device->cost_per_ns && graph->step_count > 0);
     work->memory_bytes = work->kept_bytes;
     if (!work->small) /* the express stream has an arena of its own */
         work->memory_bytes +=
@@ -119,14 +120,17 @@ static bool must_pause(const struct stay *stay)
 static int run_launches(struct stay *stay, struct launches *launches, struct error *err)
 {
     struct work *work = stay->work;
+    const struct device *device = stay->stream->device;
     if (launches->next == launches->count)
         return 0;
     do {
         const struct launch_item *items = launches->items + launches->next;
-        size_t count = launches_take_slice(launches, stay->stream->device, &work->cost_done);
+        uint64_t cost = 0, earlier_ns = work->run_ns;
+        size_t count = launches_take_slice(launches, device, &cost);
         if (stop_check(&work->stop, err) ||
             stay->ops->start_steps(stay->stream, items, count, work->is_long, &work->run_ns, err))
             return err->code;
+        work->cost_done += device->cost_per_ns ? (work->run_ns - earlier_ns) * device->cost_per_ns : cost;
     } while (launches->next < launches->count && !must_pause(stay));
     if (stay->ops->await_steps && stay->ops->await_steps(stay->stream, &work->run_ns, err))
         return err->code;

@@ -189,6 +189,32 @@ def test_users_share_evenly_whatever_the_length_of_their_jobs(streams):
     assert 0.4 <= shorts / (shorts + 8 * 64) <= 0.6
 
 
+@needs_root
+def test_users_share_the_time_evenly_whatever_their_steps():
+    """A wide Gaussian takes a CPU far longer than its cost says."""
+    with Daemon(socket_mode="0666") as daemon, daemon.connect() as watcher:
+        side = 4096 if watcher.call("status")["backend"] == "cuda" else 1024
+
+        def busy_us():
+            usage = {entry["uid"]: entry["busy_us"] for entry in watcher.call("status")["usage"]}
+            return np.array([usage[NOBODY], usage[NOBODY - 1]])
+
+        with connect_as(daemon, NOBODY) as wide, connect_as(daemon, NOBODY - 1) as narrow:
+            for client, sigma, steps in (wide, 64, 8), (narrow, 4, 1):
+                job = {
+                    "in": [client.upload(np.ones((side, side)))],
+                    "out": {"to": "buffer", "name": "result"},
+                }
+                job["steps"] = [{"op": "blur", "sigma": sigma}] * steps
+                client.socket.sendall(b"".join(client.pack("submit", job) for _ in range(1000)))
+            marks = []
+            for count in 30, 150:
+                assert not any(narrow.receive()[1] for _ in range(count))
+                marks.append(busy_us())
+    spent = marks[1] - marks[0]
+    assert 0.4 <= spent[1] / spent.sum() <= 0.6
+
+
 def test_a_draining_daemon_finishes_what_is_queued_and_takes_no_more(daemon, client):
     job = big_job(client)
     blocker = Hold(daemon, client, job)
