@@ -147,12 +147,13 @@ void status_pack(struct rpc *rpc, const struct user *viewer, msgpack_packer *pac
     struct engine *engine = rpc->engine;
     uint64_t running = engine->scheduler.running_count;
     scheduler_count_running(&engine->scheduler);
-    msgpack_pack_map(packer, 19);
+    msgpack_pack_map(packer, 20);
     pack_key_string(packer, "version", GPUJOB_VERSION);
     pack_key_uint(packer, "protocol", PROTOCOL_VERSION);
     pack_key_int(packer, "pid", getpid());
     pack_key_uint(packer, "uptime_s", (clock_ns() - rpc->started_ns) / NS_PER_S);
     pack_key_string(packer, "backend", engine_backend(engine));
+    pack_key_bool(packer, "stopping", engine->refusal.code != ERR_NONE);
     pack_string(packer, "device");
     gpu_monitor_pack_device(rpc->monitor, engine->device->name, engine->device->uuid,
                             engine->device->gpu_unused, packer);

@@ -128,8 +128,13 @@ def test_drain_finishes_the_queued_and_refuses_the_new(daemon, client):
         except WireError as error:
             return error.code
 
+    def status():
+        return subprocess.check_output([program("gpuctl"), "status"], env=daemon.env, text=True)
+
+    assert "Stopping" not in status()
     with subprocess.Popen([program("gpuctl"), "stop", "--drain"], env=daemon.env) as stop:
         assert wait_until(refusal) == "shutting_down"
+        assert "Stopping: it takes no new jobs" in status()
         assert stop.poll() is None
         held.finish()
         client.wait(queued)

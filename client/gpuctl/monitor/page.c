@@ -171,6 +171,8 @@ void page_print_summary(const struct page *page)
     fprintf(page->out, ", pid %" PRIu64 ", up %s, %s connection%s\n", value_uint(page->status, "pid"),
             show_duration(1e6 * value_number(page->status, "uptime_s")).text,
             show_count((double)connections).text, connections == 1 ? "" : "s");
+    if (gpujob_value_bool(gpujob_value_get(page->status, "stopping")))
+        fputs("         Stopping: it takes no new jobs\n", page->out);
     print_device(page);
     print_inherited(page);
     print_memory(page);
