@@ -13,7 +13,7 @@ import time
 import numpy as np
 
 from measure import Table, verdict
-from sharing import big_jobs, first_results_ms, measure, neighbours, pipelined, rates, started
+from sharing import big_jobs, first_results_ms, measure, neighbours, noise_job, pipelined, rates, started
 from support.wire import sealed_memfd
 
 GIB = 1 << 30
@@ -152,10 +152,10 @@ def status_times(daemon):
 
 
 def share_rows(daemon, table):
-    def row(name, crowd, single):
+    def row(name, crowd, single, whose="the one connection"):
         share = 100 * single / (single + crowd)
         table.row(
-            f"two users, {name}: % for the one connection",
+            f"two users, {name}: % for {whose}",
             share,
             None,
             None,
@@ -173,6 +173,16 @@ def share_rows(daemon, table):
 
         return prepare
 
+    def queueing(step):
+        return lambda client: pipelined(client, noise_job(client, [8192, 4096], "f64", [step]), 8)
+
+    def jobs_done(kinds):
+        with neighbours(daemon, kinds) as counts:
+            time.sleep(SECONDS / 7)
+            before = np.array(counts())
+            time.sleep(SECONDS)
+            return np.array(counts()) - before
+
     if os.geteuid() != 0:
         print("skipped: acting as two users needs root")
         return
@@ -181,13 +191,13 @@ def share_rows(daemon, table):
     *crowd, single = rates(commands, daemon.env)
     row("small jobs, queued", sum(rate.per_second for rate in crowd), single.per_second)
     for name, depth in ("big jobs, queued", 16), ("big jobs, one at a time", 1):
-        with neighbours(
-            daemon, [(repeating(16), OTHER_UIDS[0])] * 8 + [(repeating(depth), OTHER_UIDS[1])]
-        ) as counts:
-            before = np.array(counts())
-            time.sleep(SECONDS)
-            *crowd, single = np.array(counts()) - before
+        *crowd, single = jobs_done([(repeating(16), OTHER_UIDS[0])] * 8 + [(repeating(depth), OTHER_UIDS[1])])
         row(name, sum(crowd), single)
+    narrow = queueing({"op": "blur", "sigma": 4}), OTHER_UIDS[1]
+    for name, step in ("σ=64", {"op": "blur", "sigma": 64}), ("`sort`", {"op": "sort"}):
+        kinds = [(queueing(step), OTHER_UIDS[0]), narrow]
+        parts = jobs_done(kinds) / [jobs_done([kind])[0] for kind in kinds]
+        row(f"{name} against σ=4, by their rates alone", *parts, whose="the second")
 
 
 def main(daemon):

@@ -190,10 +190,9 @@ def test_users_share_evenly_whatever_the_length_of_their_jobs(streams):
 
 
 @needs_root
-def test_users_share_the_time_evenly_whatever_their_steps():
+def test_users_share_the_cpu_evenly_whatever_their_steps():
     """A wide Gaussian takes a CPU far longer than its cost says."""
-    with Daemon(socket_mode="0666") as daemon, daemon.connect() as watcher:
-        side = 4096 if watcher.call("status")["backend"] == "cuda" else 1024
+    with Daemon(backend="cpu", socket_mode="0666") as daemon, daemon.connect() as watcher:
 
         def busy_us():
             usage = {entry["uid"]: entry["busy_us"] for entry in watcher.call("status")["usage"]}
@@ -202,7 +201,7 @@ def test_users_share_the_time_evenly_whatever_their_steps():
         with connect_as(daemon, NOBODY) as wide, connect_as(daemon, NOBODY - 1) as narrow:
             for client, sigma, steps in (wide, 64, 8), (narrow, 4, 1):
                 job = {
-                    "in": [client.upload(np.ones((side, side)))],
+                    "in": [client.upload(np.ones((1024, 1024)))],
                     "out": {"to": "buffer", "name": "result"},
                 }
                 job["steps"] = [{"op": "blur", "sigma": sigma}] * steps
