@@ -7,6 +7,9 @@
 
 /* Even alone, a long job pauses this often, so that what it has used is charged. */
 #define MAX_STAY_NS (50 * NS_PER_MS)
+/* Of a slice that is charged by its time. More is a stall of the machine, for which its user should not wait.
+ */
+#define MAX_CHARGED_NS (100 * NS_PER_MS)
 
 /* A bounded result that is kept moves to a block of its own size if that is this many times smaller. */
 enum { LEAST_SHRINKING = 4 };
@@ -130,7 +133,8 @@ static int run_launches(struct stay *stay, struct launches *launches, struct err
         if (stop_check(&work->stop, err) ||
             stay->ops->start_steps(stay->stream, items, count, work->is_long, &work->run_ns, err))
             return err->code;
-        work->cost_done += device->cost_per_ns ? (work->run_ns - earlier_ns) * device->cost_per_ns : cost;
+        uint64_t charged_ns = MIN(work->run_ns - earlier_ns, MAX_CHARGED_NS);
+        work->cost_done += device->cost_per_ns ? charged_ns * device->cost_per_ns : cost;
     } while (launches->next < launches->count && !must_pause(stay));
     if (stay->ops->await_steps && stay->ops->await_steps(stay->stream, &work->run_ns, err))
         return err->code;
