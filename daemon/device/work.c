@@ -7,9 +7,8 @@
 
 /* Even alone, a long job pauses this often, so that what it has used is charged. */
 #define MAX_STAY_NS (50 * NS_PER_MS)
-/* Of a slice that is charged by its time. More is a stall of the machine, for which its user should not wait.
- */
-#define MAX_CHARGED_NS (100 * NS_PER_MS)
+/* Of a slice that is charged by its time. None takes longer, unless the machine stalls. */
+#define MAX_CHARGED_NS (1 * NS_PER_S)
 
 /* A bounded result that is kept moves to a block of its own size if that is this many times smaller. */
 enum { LEAST_SHRINKING = 4 };

@@ -190,6 +190,7 @@ def test_users_share_evenly_whatever_the_length_of_their_jobs(streams):
 
 
 @needs_root
+@pytest.mark.skipif(LIGHT, reason="it takes a minute under a sanitizer")
 def test_users_share_the_cpu_evenly_whatever_their_steps():
     """A wide Gaussian takes a CPU far longer than its cost says."""
     with Daemon(backend="cpu", socket_mode="0666") as daemon, daemon.connect() as watcher:
