@@ -136,13 +136,19 @@ __device__ __noinline__ int64_t outside_source(enum border border, int64_t at, i
     return border_source(border, (at - within) / stride, size) * stride + within;
 }
 
-template <class F, class T>
-__device__ void copy_row(F *values, const T *from, int width)
+__device__ int clamp(int64_t value, int low, int high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
+// Copies the places from `low` to `high` that fall to this lane. Those of a whole row need fewer checks.
+template <bool IS_WHOLE, class F, class T>
+__device__ void copy_typed(F *values, const T *from, int low, int high)
 {
 #pragma unroll
     for (int x = 0; x < PITCH; x += WARP) {
-        if (x >= WIDTH && x >= width)
-            break;
+        if (IS_WHOLE ? x >= WIDTH && x >= high : x < low || x >= high)
+            continue;
         if constexpr (std::is_same_v<F, T>)
             __pipeline_memcpy_async(values + x, from + x, sizeof(F));
         else
@@ -150,34 +156,47 @@ __device__ void copy_row(F *values, const T *from, int width)
     }
 }
 
-template <class F>
-__device__ void fill(Tile<F> &tile, const Convolution &job, int height, int width)
+template <bool IS_WHOLE, class F>
+__device__ void copy_row(F *values, const Convolution &job, int64_t index, int low, int high)
 {
     int lane = threadIdx.x % WARP;
-#pragma unroll 1
-    for (int y = threadIdx.x / WARP; y < height; y += THREADS / WARP) {
-        auto [start, first] = tile.sources[y];
-        F *values = &tile.values[y][lane];
-        if (start >= 0 && first >= 0 && first + width <= job.row) {
 #define COPY_ROW(id, name, T)                                                                                \
     if (sizeof(F) == 8 || sizeof(T) < 4 || id == DTYPE_F32)                                                  \
         if (job.from == id)                                                                                  \
-            copy_row(values, static_cast<const T *>(job.x) + start + first + lane, width - lane);
-            FOR_EACH_DTYPE(COPY_ROW)
+            copy_typed<IS_WHOLE>(values + lane, static_cast<const T *>(job.x) + index + lane, low - lane,    \
+                                 high - lane);
+    FOR_EACH_DTYPE(COPY_ROW)
+}
+
+template <class F>
+__device__ void fill(Tile<F> &tile, const Convolution &job, int height, int width)
+{
+#pragma unroll 1
+    for (int y = threadIdx.x / WARP; y < height; y += THREADS / WARP) {
+        auto [start, first] = tile.sources[y];
+        F *values = tile.values[y];
+        if (start >= 0 && first >= 0 && first + width <= job.row) {
+            copy_row<true>(values, job, start + first, 0, width);
             continue;
         }
-        int64_t end = job.row + first - tile.targets[job.is_plane ? 0 : y].first + width - WIDTH;
+        // Of the places that are needed, those from `low` to `high` lie in the row.
+        int needed = width - WIDTH + min(job.row - tile.targets[job.is_plane ? 0 : y].first, int64_t(WIDTH));
+        int low = start < 0 ? needed : clamp(-first, 0, needed);
+        int high = clamp(job.row - first, low, needed);
+        copy_row<false>(values, job, start + first, low, high);
 #pragma unroll 1
-        for (int64_t at = first + lane; at < min(first + width, end); at += WARP, values += WARP) {
-            int64_t source = at;
-            if (at < 0 || at >= job.row)
-                source = outside_source(job.box.border, at, job.across.size, job.across.stride);
-            if (start < 0 || source < 0)
-                *values = 0;
+        for (int outside = threadIdx.x % WARP; outside < needed - (high - low); outside += WARP) {
+            int x = outside < low ? outside : outside + high - low;
+            int64_t source =
+                start < 0 ? -1
+                          : outside_source(job.box.border, first + x, job.across.size, job.across.stride);
+            if (source < 0)
+                values[x] = 0;
             else if (job.from == (sizeof(F) == 4 ? DTYPE_F32 : DTYPE_F64))
-                __pipeline_memcpy_async(values, static_cast<const F *>(job.x) + start + source, sizeof(F));
+                __pipeline_memcpy_async(values + x, static_cast<const F *>(job.x) + start + source,
+                                        sizeof(F));
             else
-                *values = element_real(element_load(job.x, start + source, job.from), job.from);
+                values[x] = element_real(element_load(job.x, start + source, job.from), job.from);
         }
     }
     __pipeline_commit();
