@@ -154,6 +154,14 @@ static int cpu_start_steps(struct stream *stream, const struct launch_item *item
     return 0;
 }
 
+/* Estimates are a GPU's, and the wall clock would charge a step for the time that it was kept off its cores.
+ */
+static uint64_t cpu_read_meter(void)
+{
+    enum { COST_PER_NS = 4 };
+    return COST_PER_NS * workers_spent_ns();
+}
+
 static void cpu_stream_close(struct stream *stream)
 {
     stream_finish(stream);
@@ -192,6 +200,7 @@ static const struct device_ops cpu_ops = {
     .transfer = cpu_transfer,
     .duplicate = cpu_duplicate,
     .start_steps = cpu_start_steps,
+    .read_meter = cpu_read_meter,
     .close = cpu_close,
 };
 
@@ -215,7 +224,6 @@ struct device *cpu_device_open(struct error *err)
     device->slice_unit = threads > 1 ? 2 * threads : 1;
     device->part_bytes = 256 * MIB;
     device->copy_cost = 1;
-    device->cost_per_ns = 4 * (uint64_t)threads;
     snprintf(device->name, sizeof device->name, "CPU, %u thread%s", threads, threads == 1 ? "" : "s");
     return device;
 }

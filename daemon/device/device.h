@@ -31,7 +31,6 @@ struct device {
     uint64_t part_bytes;     /* about the most working memory that a part of a batch takes */
     atomic_bool contended;   /* a long job is to pause after each slice */
     uint64_t copy_cost;      /* of a byte to or from the host, in the units of step.cost */
-    uint64_t cost_per_ns;    /* if not 0, steps are charged by their time, since their costs are a GPU's */
     _Atomic uint64_t reserved_bytes;
     _Atomic uint64_t small_job_ns; /* when the last one started, to within a millisecond */
 };
@@ -83,6 +82,9 @@ struct device_ops {
 
     /* The rest are NULL where the back end has no use for them. */
 
+    /* What the calling thread has used so far, in the units of step.cost. With this, steps are charged by
+     * its readings, and not by their estimates. */
+    uint64_t (*read_meter)(void);
     /* With this, `start_steps` returns before its steps are done, and may be given more meanwhile. */
     int (*await_steps)(struct stream *stream, uint64_t *run_ns, struct error *err);
     /* Runs together as many small works as it can from the start of `works`, leaves the outcome in each, and

@@ -7,8 +7,6 @@
 
 /* Even alone, a long job pauses this often, so that what it has used is charged. */
 #define MAX_STAY_NS (50 * NS_PER_MS)
-/* Of a slice that is charged by its time. None takes longer, unless the machine stalls. */
-#define MAX_CHARGED_NS (1 * NS_PER_S)
 
 /* A bounded result that is kept moves to a block of its own size if that is this many times smaller. */
 enum { LEAST_SHRINKING = 4 };
@@ -46,7 +44,7 @@ void work_measure(struct work *work, const struct device *device)
                   MAX(work->bytes_in, is_bounded ? result_bytes : work->bytes_out) <= EXPRESS_COPY_BYTES &&
                   !work->uses_file && !has_batch && !(is_bounded && work->host.on_device);
     work->cost_is_rough = work->is_long || has_batch || (is_bounded && !work->small) ||
-                          (device->cost_per_ns && graph->step_count > 0);
+                          (device->ops->read_meter && graph->step_count > 0);
     work->memory_bytes = work->kept_bytes;
     if (!work->small) /* the express stream has an arena of its own */
         work->memory_bytes +=
@@ -122,18 +120,17 @@ static bool must_pause(const struct stay *stay)
 static int run_launches(struct stay *stay, struct launches *launches, struct error *err)
 {
     struct work *work = stay->work;
-    const struct device *device = stay->stream->device;
+    uint64_t (*read_meter)(void) = stay->ops->read_meter;
     if (launches->next == launches->count)
         return 0;
     do {
         const struct launch_item *items = launches->items + launches->next;
-        uint64_t cost = 0, earlier_ns = work->run_ns;
-        size_t count = launches_take_slice(launches, device, &cost);
+        uint64_t cost = 0, reading = read_meter ? read_meter() : 0;
+        size_t count = launches_take_slice(launches, stay->stream->device, &cost);
         if (stop_check(&work->stop, err) ||
             stay->ops->start_steps(stay->stream, items, count, work->is_long, &work->run_ns, err))
             return err->code;
-        uint64_t charged_ns = MIN(work->run_ns - earlier_ns, MAX_CHARGED_NS);
-        work->cost_done += device->cost_per_ns ? charged_ns * device->cost_per_ns : cost;
+        work->cost_done += read_meter ? read_meter() - reading : cost;
     } while (launches->next < launches->count && !must_pause(stay));
     if (stay->ops->await_steps && stay->ops->await_steps(stay->stream, &work->run_ns, err))
         return err->code;

@@ -1,5 +1,7 @@
 #include "kernels/runtime/workers.h"
 
+#include "protocol/clock.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -14,6 +16,7 @@ struct loop {
     size_t first, tasks;
     atomic_size_t next_task;
     unsigned slots_given, helpers_active;
+    uint64_t helped_ns;
 };
 
 struct workers {
@@ -24,6 +27,13 @@ struct workers {
     unsigned thread_count;
     pthread_t threads[];
 };
+
+static _Thread_local uint64_t helped_ns; /* the CPU time that others have spent on this thread's loops */
+
+uint64_t workers_spent_ns(void)
+{
+    return clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + helped_ns;
+}
 
 static void loop_drain(struct loop *loop, unsigned slot)
 {
@@ -46,8 +56,11 @@ static void *worker_main(void *argument)
         unsigned slot = loop->slots_given++;
         loop->helpers_active++;
         pthread_mutex_unlock(&workers->lock);
+        uint64_t before_ns = workers_spent_ns();
         loop_drain(loop, slot);
+        uint64_t spent_ns = workers_spent_ns() - before_ns;
         pthread_mutex_lock(&workers->lock);
+        loop->helped_ns += spent_ns;
         if (--loop->helpers_active == 0)
             pthread_cond_broadcast(&workers->helper_left);
     }
@@ -84,6 +97,7 @@ void parallel_for_part(struct workers *workers, struct part part, task_fn *run, 
         link = &(*link)->next;
     *link = loop.next;
     pthread_mutex_unlock(&workers->lock);
+    helped_ns += loop.helped_ns;
 }
 
 void parallel_for(struct workers *workers, size_t tasks, task_fn *run, void *context)

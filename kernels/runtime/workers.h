@@ -36,6 +36,9 @@ void parallel_for(struct workers *workers, size_t tasks, task_fn *run, void *con
 /* The same for a slice's part of the tasks. */
 void parallel_for_part(struct workers *workers, struct part part, task_fn *run, void *context);
 
+/* The CPU time of the calling thread so far, with that of the workers that ran its tasks. */
+uint64_t workers_spent_ns(void);
+
 #ifdef __cplusplus
 }
 #endif
