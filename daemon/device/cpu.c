@@ -139,27 +139,26 @@ static void run_item(void *context, size_t index, unsigned slot)
     item->step->op->run_cpu(item->step, &item->memory, together->workers);
 }
 
+#define COST_PER_CORE_NS 4
+#define MAX_SMALL_JOB_NS (10 * NS_PER_MS) /* more is a stall of the machine */
+
 static int cpu_start_steps(struct stream *stream, const struct launch_item *items, size_t count, bool is_long,
                            uint64_t *run_ns, struct error *err)
 {
     (void)is_long, (void)err;
     /* A small job is over before a helper would wake. */
     struct workers *workers = stream->express ? NULL : cpu_of(stream->device)->workers;
-    uint64_t start = clock_ns();
+    uint64_t start = clock_ns(), earlier_ns = stream->express ? 0 : workers_spent_ns();
     for (size_t at = 0, taken; at < count; at += taken) {
         taken = launches_together(items + at, count - at);
         parallel_for(taken > 1 ? workers : NULL, taken, run_item, &(struct together){items + at, workers});
     }
-    *run_ns += clock_ns() - start;
+    uint64_t wall_ns = clock_ns() - start;
+    *run_ns += wall_ns;
+    /* The wall clock also counts time off the cores, but CPU time is too slow to read for a small job. */
+    stream->measured_cost = COST_PER_CORE_NS * (stream->express ? MIN(wall_ns, MAX_SMALL_JOB_NS)
+                                                                : workers_spent_ns() - earlier_ns);
     return 0;
-}
-
-/* Estimates are a GPU's, and the wall clock would charge a step for the time that it was kept off its cores.
- */
-static uint64_t cpu_read_meter(void)
-{
-    enum { COST_PER_NS = 4 };
-    return COST_PER_NS * workers_spent_ns();
 }
 
 static void cpu_stream_close(struct stream *stream)
@@ -200,7 +199,6 @@ static const struct device_ops cpu_ops = {
     .transfer = cpu_transfer,
     .duplicate = cpu_duplicate,
     .start_steps = cpu_start_steps,
-    .read_meter = cpu_read_meter,
     .close = cpu_close,
 };
 
@@ -224,6 +222,7 @@ struct device *cpu_device_open(struct error *err)
     device->slice_unit = threads > 1 ? 2 * threads : 1;
     device->part_bytes = 256 * MIB;
     device->copy_cost = 1;
+    device->measures_cost = true;
     snprintf(device->name, sizeof device->name, "CPU, %u thread%s", threads, threads == 1 ? "" : "s");
     return device;
 }

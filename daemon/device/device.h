@@ -31,6 +31,7 @@ struct device {
     uint64_t part_bytes;     /* about the most working memory that a part of a batch takes */
     atomic_bool contended;   /* a long job is to pause after each slice */
     uint64_t copy_cost;      /* of a byte to or from the host, in the units of step.cost */
+    bool measures_cost;      /* steps are charged what they took, since their estimates are a GPU's */
     _Atomic uint64_t reserved_bytes;
     _Atomic uint64_t small_job_ns; /* when the last one started, to within a millisecond */
 };
@@ -51,6 +52,7 @@ struct stream {
     void *arena;             /* EXPRESS_ARENA_BYTES, if express */
     struct workers *copiers; /* its own, so that a hung file holds up no other stream */
     const stop_reason *stop; /* the running job's */
+    uint64_t measured_cost;  /* of the last `start_steps`, if the device measures it */
     _Atomic uint64_t
         overdue_ns; /* when the device should long since have answered; 0 if nothing is awaited */
 };
@@ -82,9 +84,6 @@ struct device_ops {
 
     /* The rest are NULL where the back end has no use for them. */
 
-    /* What the calling thread has used so far, in the units of step.cost. With this, steps are charged by
-     * its readings, and not by their estimates. */
-    uint64_t (*read_meter)(void);
     /* With this, `start_steps` returns before its steps are done, and may be given more meanwhile. */
     int (*await_steps)(struct stream *stream, uint64_t *run_ns, struct error *err);
     /* Runs together as many small works as it can from the start of `works`, leaves the outcome in each, and

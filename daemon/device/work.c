@@ -44,7 +44,7 @@ void work_measure(struct work *work, const struct device *device)
                   MAX(work->bytes_in, is_bounded ? result_bytes : work->bytes_out) <= EXPRESS_COPY_BYTES &&
                   !work->uses_file && !has_batch && !(is_bounded && work->host.on_device);
     work->cost_is_rough = work->is_long || has_batch || (is_bounded && !work->small) ||
-                          (device->ops->read_meter && graph->step_count > 0);
+                          (device->measures_cost && graph->step_count > 0);
     work->memory_bytes = work->kept_bytes;
     if (!work->small) /* the express stream has an arena of its own */
         work->memory_bytes +=
@@ -120,17 +120,17 @@ static bool must_pause(const struct stay *stay)
 static int run_launches(struct stay *stay, struct launches *launches, struct error *err)
 {
     struct work *work = stay->work;
-    uint64_t (*read_meter)(void) = stay->ops->read_meter;
+    const struct device *device = stay->stream->device;
     if (launches->next == launches->count)
         return 0;
     do {
         const struct launch_item *items = launches->items + launches->next;
-        uint64_t cost = 0, reading = read_meter ? read_meter() : 0;
-        size_t count = launches_take_slice(launches, stay->stream->device, &cost);
+        uint64_t cost = 0;
+        size_t count = launches_take_slice(launches, device, &cost);
         if (stop_check(&work->stop, err) ||
             stay->ops->start_steps(stay->stream, items, count, work->is_long, &work->run_ns, err))
             return err->code;
-        work->cost_done += read_meter ? read_meter() - reading : cost;
+        work->cost_done += device->measures_cost ? stay->stream->measured_cost : cost;
     } while (launches->next < launches->count && !must_pause(stay));
     if (stay->ops->await_steps && stay->ops->await_steps(stay->stream, &work->run_ns, err))
         return err->code;

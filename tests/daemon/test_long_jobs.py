@@ -1,5 +1,8 @@
 """Jobs that take many slices: sharing the device with them, seeing them, and stopping them."""
 
+import signal
+import time
+
 import numpy as np
 import pytest
 
@@ -213,6 +216,27 @@ def test_users_share_the_cpu_evenly_whatever_their_steps():
                 marks.append(busy_us())
     spent = marks[1] - marks[0]
     assert 0.4 <= spent[1] / spent.sum() <= 0.6
+
+
+@needs_root
+def test_no_user_pays_for_a_stall_of_the_machine():
+    with Daemon(backend="cpu", streams=1, socket_mode="0666") as daemon, daemon.connect() as watcher:
+        with connect_as(daemon, NOBODY) as one, connect_as(daemon, NOBODY - 1) as other:
+            batches = []
+            for client in one, other:
+                job = {"in": [client.upload(np.ones(MIB // 2))], "steps": [{"op": "scan"}] * 2}
+                job["out"] = {"to": "buffer", "name": "result"}
+                batches.append(b"".join(client.pack("submit", job) for _ in range(300)))
+            one.socket.sendall(batches[0])
+            other.socket.sendall(batches[1])
+            assert not any(client.receive()[1] for client in (one, other))
+            daemon.process.send_signal(signal.SIGSTOP)
+            time.sleep(1)
+            daemon.process.send_signal(signal.SIGCONT)
+            assert not any(client.receive()[1] for client in (one, other) for _ in range(299))
+        rows = [row for row in watcher.call("jobs", {"limit": 1000}) if "scan" in row["ops"]]
+    earliest = sorted(rows, key=lambda row: row["submitted_us"] + row["total_us"])[:300]
+    assert 0.4 <= np.mean([row["uid"] == NOBODY for row in earliest]) <= 0.6
 
 
 def test_a_draining_daemon_finishes_what_is_queued_and_takes_no_more(daemon, client):
