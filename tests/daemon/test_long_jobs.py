@@ -164,6 +164,12 @@ def test_a_user_can_neither_see_nor_cancel_another_s_job(daemon, client):
             owner.wait(request)
 
 
+def packed_jobs(client, array, steps, count):
+    """Requests to send in one write. Each result replaces the last."""
+    job = {"in": [client.upload(array)], "steps": steps, "out": {"to": "buffer", "name": "result"}}
+    return b"".join(client.pack("submit", job) for _ in range(count))
+
+
 @needs_root
 @pytest.mark.skipif(LIGHT, reason="its 2,000 steps take minutes under a sanitizer")
 @pytest.mark.parametrize("streams", [1, 4])
@@ -172,11 +178,10 @@ def test_users_share_evenly_whatever_the_length_of_their_jobs(streams):
     with Daemon(streams=streams, socket_mode="0666") as daemon, daemon.connect() as watcher:
         array = np.ones(32 * MIB if watcher.call("status")["backend"] == "cuda" else MIB // 2)
         with connect_as(daemon, NOBODY) as long, connect_as(daemon, NOBODY - 1) as short:
-            batches = []
-            for client, steps, count in (short, 1, 1000), (long, 64, 16):
-                job = {"in": [client.upload(array)], "steps": [{"op": "scan"}] * steps}
-                job["out"] = {"to": "buffer", "name": "result"}
-                batches.append(b"".join(client.pack("submit", job) for _ in range(count)))
+            batches = [
+                packed_jobs(client, array, [{"op": "scan"}] * steps, count)
+                for client, steps, count in ((short, 1, 1000), (long, 64, 16))
+            ]
             short.socket.sendall(batches[0])
             long.socket.sendall(batches[1])
             for client, count in (short, 1000), (long, 16):
@@ -204,12 +209,8 @@ def test_users_share_the_cpu_evenly_whatever_their_steps():
 
         with connect_as(daemon, NOBODY) as wide, connect_as(daemon, NOBODY - 1) as narrow:
             for client, sigma, steps in (wide, 64, 8), (narrow, 4, 1):
-                job = {
-                    "in": [client.upload(np.ones((1024, 1024)))],
-                    "out": {"to": "buffer", "name": "result"},
-                }
-                job["steps"] = [{"op": "blur", "sigma": sigma}] * steps
-                client.socket.sendall(b"".join(client.pack("submit", job) for _ in range(1000)))
+                blurs = [{"op": "blur", "sigma": sigma}] * steps
+                client.socket.sendall(packed_jobs(client, np.ones((1024, 1024)), blurs, 1000))
             marks = []
             for count in 30, 150:
                 assert not any(narrow.receive()[1] for _ in range(count))
@@ -222,11 +223,8 @@ def test_users_share_the_cpu_evenly_whatever_their_steps():
 def test_no_user_pays_for_a_stall_of_the_machine():
     with Daemon(backend="cpu", streams=1, socket_mode="0666") as daemon, daemon.connect() as watcher:
         with connect_as(daemon, NOBODY) as one, connect_as(daemon, NOBODY - 1) as other:
-            batches = []
-            for client in one, other:
-                job = {"in": [client.upload(np.ones(MIB // 2))], "steps": [{"op": "scan"}] * 2}
-                job["out"] = {"to": "buffer", "name": "result"}
-                batches.append(b"".join(client.pack("submit", job) for _ in range(300)))
+            scans = [{"op": "scan"}] * 2
+            batches = [packed_jobs(client, np.ones(MIB // 2), scans, 300) for client in (one, other)]
             one.socket.sendall(batches[0])
             other.socket.sendall(batches[1])
             assert not any(client.receive()[1] for client in (one, other))
