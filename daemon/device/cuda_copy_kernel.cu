@@ -1,5 +1,7 @@
 #include "daemon/device/cuda_copy_kernel.h"
 
+#include "kernels/runtime/instructions.cuh"
+
 #include <algorithm>
 
 struct round_clock {
@@ -41,18 +43,11 @@ __device__ void copy_vector(char *__restrict__ to, const char *__restrict__ from
                 to[at + i] = from ? from[at + i] : 0;
 }
 
-__device__ uint64_t now_ns()
-{
-    uint64_t ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
-}
-
 __global__ void copy_listed(const __grid_constant__ copy_list list, round_clock *clock, uint64_t *stamp)
 {
     volatile round_clock *times = clock;
     if (stamp && blockIdx.x + blockIdx.y + threadIdx.x == 0)
-        times->closing_ns = now_ns();
+        times->closing_ns = device_clock_ns();
     const auto &copy = list.copies[blockIdx.y];
     size_t bytes = blockIdx.y < list.count ? copy.bytes : 0;
     if (size_t each = bytes > 0 ? list.element_bytes[blockIdx.y] : 0)
@@ -66,7 +61,7 @@ __global__ void copy_listed(const __grid_constant__ copy_list list, round_clock 
     if (threadIdx.x > 0)
         return;
     if (!stamp) {
-        atomicMax(&clock->opened_ns, now_ns());
+        atomicMax(&clock->opened_ns, device_clock_ns());
         return;
     }
     __threadfence_system();

@@ -2,6 +2,7 @@
 // the blocks of one share an entry and merge through shared memory; elsewhere an entry has one block.
 #include "kernels/reduce/bare.cuh"
 #include "kernels/runtime/cuda_check.h"
+#include "kernels/runtime/instructions.cuh"
 
 namespace
 {
@@ -22,13 +23,6 @@ struct Entry {
 struct Batch {
     Entry entries[MAX_BATCH];
 };
-
-PORTABLE uint64_t now_ns()
-{
-    uint64_t ns;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
-    return ns;
-}
 
 // Beside a large kernel, the code that reads the array is itself a slow fetch away. This overlaps the two.
 PORTABLE void prefetch_share(const Entry &entry)
@@ -91,14 +85,14 @@ PORTABLE void finish(const Entry &entry, partial own, uint64_t started_ns)
     if (blockIdx.x > 0 || threadIdx.x > 0)
         return;
     partial_finish(FOLD, entry.reduction, total, entry.length, entry.result, 0);
-    uint64_t took_ns = now_ns() - started_ns;
+    uint64_t took_ns = device_clock_ns() - started_ns;
     __threadfence_system();
     *static_cast<volatile uint64_t *>(entry.stamp) = 1 + took_ns;
 }
 
 __global__ void EXPR_LAUNCH_BOUNDS reduce_batch(const __grid_constant__ Batch batch)
 {
-    uint64_t started_ns = now_ns();
+    uint64_t started_ns = device_clock_ns();
 #if __CUDA_ARCH__ >= 900
     __cluster_barrier_arrive_relaxed();
 #endif

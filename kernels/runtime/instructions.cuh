@@ -6,6 +6,13 @@
 
 #include <cuda_fp16.h>
 
+__device__ inline uint64_t device_clock_ns()
+{
+    uint64_t ns;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(ns));
+    return ns;
+}
+
 // Starts a copy from global to shared memory, of 4, 8 or some 16 bytes.
 template <class T>
 __device__ void copy_async(T *to, const T *from)
