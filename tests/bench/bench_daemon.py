@@ -3,7 +3,6 @@
 import contextlib
 import resource
 import time
-from pathlib import Path
 
 from measure import Table, verdict
 from sharing import rates
@@ -15,11 +14,6 @@ CONNECTIONS = 2000
 IDLE_SECONDS = 2
 
 
-def cpu_seconds(daemon):
-    threads = Path(f"/proc/{daemon.process.pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-
 def idle_rows(daemon, table):
     before = resident_bytes(daemon)
     with contextlib.ExitStack() as stack:
@@ -27,9 +21,9 @@ def idle_rows(daemon, table):
             client = stack.enter_context(daemon.connect())
             client.call("buffers")
         each = (resident_bytes(daemon) - before) / CONNECTIONS / 1024
-        start = cpu_seconds(daemon)
+        start = daemon.cpu_seconds()
         time.sleep(IDLE_SECONDS)
-        busy = 100 * (cpu_seconds(daemon) - start) / IDLE_SECONDS
+        busy = 100 * (daemon.cpu_seconds() - start) / IDLE_SECONDS
         reserved = client.call("status")["memory"]["reserved"]
     start = time.perf_counter()
     daemon.status()

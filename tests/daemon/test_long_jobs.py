@@ -200,23 +200,32 @@ def test_users_share_evenly_whatever_the_length_of_their_jobs(streams):
 @needs_root
 @pytest.mark.skipif(LIGHT, reason="it takes a minute under a sanitizer")
 def test_users_share_the_cpu_evenly_whatever_their_steps():
-    """A wide Gaussian takes a CPU far longer than its cost says."""
+    """A wide Gaussian takes a CPU far longer than its cost says, and uses more cores from one stream than a
+    narrow one does. So a share is the CPU time that a user's jobs take when they are alone."""
     with Daemon(backend="cpu", socket_mode="0666") as daemon, daemon.connect() as watcher:
 
-        def busy_us():
-            usage = {entry["uid"]: entry["busy_us"] for entry in watcher.call("status")["usage"]}
-            return np.array([usage[NOBODY], usage[NOBODY - 1]])
+        def cpu_seconds_of(client, requests, count):
+            start = daemon.cpu_seconds()
+            client.socket.sendall(requests)
+            assert not any(client.receive()[1] for _ in range(count))
+            return daemon.cpu_seconds() - start
+
+        def narrow_jobs():
+            return next(each["jobs"] for each in watcher.call("status")["usage"] if each["uid"] == NOBODY - 1)
 
         with connect_as(daemon, NOBODY) as wide, connect_as(daemon, NOBODY - 1) as narrow:
-            for client, sigma, steps in (wide, 64, 8), (narrow, 4, 1):
-                blurs = [{"op": "blur", "sigma": sigma}] * steps
-                client.socket.sendall(packed_jobs(client, np.ones((1024, 1024)), blurs, 1000))
-            marks = []
-            for count in 30, 150:
-                assert not any(narrow.receive()[1] for _ in range(count))
-                marks.append(busy_us())
-    spent = marks[1] - marks[0]
-    assert 0.4 <= spent[1] / spent.sum() <= 0.6
+            array, blur = np.ones((1024, 1024)), {"op": "blur", "sigma": 4}
+            wides = packed_jobs(wide, array, [blur | {"sigma": 64}] * 4, 4)
+            narrows, backlog = (packed_jobs(narrow, array, [blur], count) for count in (100, 1000))
+            # Timed on both sides of the wide jobs, since a machine's speed drifts.
+            narrows_seconds = cpu_seconds_of(narrow, narrows, 100)
+            wide_seconds = cpu_seconds_of(wide, wides, 4)
+            narrows_seconds += cpu_seconds_of(narrow, narrows, 100)
+            narrow.socket.sendall(backlog)
+            earlier = narrow_jobs()
+            cpu_seconds_of(wide, wides, 4)
+            narrow_seconds = (narrow_jobs() - earlier) * narrows_seconds / 200
+    assert 0.4 <= narrow_seconds / (narrow_seconds + wide_seconds) <= 0.6
 
 
 @needs_root

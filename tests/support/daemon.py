@@ -75,6 +75,10 @@ class Daemon:
         with self.connect() as client:
             return client.call("status")
 
+    def cpu_seconds(self):
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
     def stderr(self):
         return (self.folder / "stderr").read_text(errors="replace")
 
