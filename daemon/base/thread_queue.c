@@ -3,7 +3,8 @@
 #include "daemon/base/basics.h"
 #include "daemon/base/timed_wait.h"
 
-#define LONGEST_WAIT_NS (3 * NS_PER_S)
+#define FIRST_CHORE_NS (3 * NS_PER_S)
+#define IDLE_CHORE_NS (60 * NS_PER_S)
 
 void thread_queue_init(struct thread_queue *queue, bool may_spin)
 {
@@ -31,13 +32,17 @@ void thread_queue_close(struct thread_queue *queue)
 
 bool thread_queue_take(struct thread_queue *queue, struct list *items)
 {
-    if (queue->may_spin)
+    if (queue->may_spin && queue->was_busy)
         for (uint64_t until = clock_ns() + SPIN_NS; !queue->filled && clock_ns() < until;)
             spin_pause();
 
     pthread_mutex_lock(&queue->lock);
-    if (!queue->filled && !queue->closed)
-        wait_before(&queue->changed, &queue->lock, clock_ns() + LONGEST_WAIT_NS);
+    if (!queue->filled) {
+        uint64_t until = clock_ns() + (queue->was_busy ? FIRST_CHORE_NS : IDLE_CHORE_NS);
+        while (!queue->filled && !queue->closed && wait_before(&queue->changed, &queue->lock, until))
+            continue;
+    }
+    queue->was_busy = queue->filled;
     bool goes_on = queue->filled || !queue->closed;
     list_splice(items, &queue->items);
     queue->filled = false;

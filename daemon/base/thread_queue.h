@@ -11,7 +11,7 @@ struct thread_queue {
     pthread_cond_t changed;
     struct list items;
     atomic_bool filled;
-    bool closed, may_spin;
+    bool closed, may_spin, was_busy;
 };
 
 void thread_queue_init(struct thread_queue *queue, bool may_spin);
@@ -20,6 +20,6 @@ void thread_queue_init(struct thread_queue *queue, bool may_spin);
 void thread_queue_put(struct thread_queue *queue, struct list *items);
 void thread_queue_close(struct thread_queue *queue);
 
-/* Waits for items, and moves them all to `items`; every few seconds it returns with none, for chores. False
- * once it is closed and empty. */
+/* Waits for items, and moves them all to `items`; a few seconds after the last, and then seldom, it returns
+ * with none, for chores. False once it is closed and empty. */
 bool thread_queue_take(struct thread_queue *queue, struct list *items);
