@@ -18,11 +18,14 @@ struct connection {
     bool went_ahead;
 
     int fd;
+    unsigned calls; /* requests in progress, jobs aside */
     bool readable;  /* until a read shows that nothing is left, since no event will say so again */
     bool peer_shut; /* so the end of its input is still to be read */
     bool awaits_writable;
     bool input_ended;     /* it still gets its replies */
     bool has_all_replies; /* to running jobs too, which the daemon has given up on */
+    /* A courier has the parcel, or the inbox, and with either the socket. */
+    bool sending, fetching;
 
     uint64_t received_bytes;
     uint64_t served_bytes; /* of those, up to the end of the last message served */
@@ -33,19 +36,18 @@ struct connection {
     struct inbox inbox;
     uint64_t inbox_charge;
     struct outbox outbox;
-    struct parcel parcel;
     struct trip trip;
-    /* A courier has the parcel, or the inbox, and with either the socket. */
-    bool sending, fetching;
     /* What the first request in the inbox is waiting for, if anything. */
     bool (*gate)(const struct connection *connection);
-    unsigned calls;                          /* requests in progress, jobs aside */
-    bool querying;                           /* one of them is a question to the job log */
-    int descriptors[MAX_QUEUED_DESCRIPTORS]; /* oldest first */
-    unsigned descriptor_count;
+    bool querying; /* one of its calls is a question to the job log */
 
     uint64_t message_since_ns; /* when the client was first able to finish its message; 0 if none is begun */
     uint64_t unread_since_ns;  /* when it last took some of the replies that wait; 0 if none do */
+
+    /* The long arrays come last, so that the rest can be prefetched without them. */
+    struct parcel parcel;
+    unsigned descriptor_count;
+    int descriptors[MAX_QUEUED_DESCRIPTORS]; /* oldest first */
 };
 
 static inline struct connection *connection_of(struct session *session)

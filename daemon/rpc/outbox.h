@@ -24,9 +24,9 @@ enum { PARCEL_PARTS = 32 };
 /* The front of an outbox, on its way out. Until it is settled, the outbox may be added to but not cleared. */
 struct parcel {
     int fd;
+    ssize_t sent; /* -1 if the connection is no use */
     size_t part_count;
     struct iovec parts[PARCEL_PARTS];
-    ssize_t sent; /* -1 if the connection is no use */
 };
 
 void outbox_wrap(const struct outbox *outbox, int fd, struct parcel *parcel);

@@ -1,5 +1,6 @@
 #include "daemon/rpc/rpc.h"
 
+#include "daemon/base/prefetch.h"
 #include "daemon/metrics/gpu_monitor.h"
 #include "daemon/rpc/intake.h"
 #include "daemon/rpc/reply.h"
@@ -54,6 +55,10 @@ static uint64_t serve_connections(struct list *connections, uint64_t until_ns)
 {
     for (struct connection *connection;
          (connection = list_pop(connections, struct connection, serve_link));) {
+        /* In a long line, a connection has left the caches by its turn. */
+        if (!list_empty(connections))
+            prefetch_to_write(list_first(connections, struct connection, serve_link),
+                              offsetof(struct connection, parcel.parts[2]));
         connection->line = connections;
         intake_serve(connection, until_ns);
         if (clock_ns() >= until_ns)
@@ -81,6 +86,11 @@ bool rpc_serve(struct rpc *rpc)
 {
     struct epoll_event events[EVENTS_PER_TURN];
     int count = epoll_wait(rpc->epoll_fd, events, EVENTS_PER_TURN, 0);
+    for (int i = 0; i < count; i++) {
+        struct connection *connection = events[i].data.ptr;
+        prefetch_to_read(connection, offsetof(struct session, queues));
+        prefetch_to_write(&connection->serve_link, 2 * CACHE_LINE_BYTES);
+    }
     for (int i = 0; i < count; i++)
         connection_note_events(events[i].data.ptr, events[i].events);
 
