@@ -35,14 +35,17 @@ def idle_rows(daemon, table):
 
 
 def crowd_row(table, backend):
+    """The two counts take turns, since a host's speed drifts."""
+
+    def rate_of(daemon, count):
+        commands = [["load", f"returned:{count // 4}", 1, 1]] * 4
+        return sum(rate.per_second for rate in rates(commands, daemon.env))
+
     with Daemon(backend=backend) as daemon:
-        few, many = (
-            sum(rate.per_second for rate in rates([["load", f"returned:{count // 4}", 1, 1]] * 4, daemon.env))
-            for count in (500, 4000)
-        )
-    share = 100 * many / few
+        rounds = [(rate_of(daemon, 500), rate_of(daemon, 4000)) for _ in range(5)]
+    least, _, (share, few), _, most = sorted((100 * many / few, few) for few, many in rounds)
     name = f"4,000 busy connections on {backend}, % of the {few:,.0f} jobs/s of 500"
-    table.row(name, share, verdict(80, share >= 80))
+    table.row(f"{name} (5 rounds: {least[0]:.0f} to {most[0]:.0f})", share, verdict(80, share >= 80))
 
 
 def restart_seconds():
