@@ -215,16 +215,16 @@ def test_users_share_the_cpu_evenly_whatever_their_steps():
 
         with connect_as(daemon, NOBODY) as wide, connect_as(daemon, NOBODY - 1) as narrow:
             array, blur = np.ones((1024, 1024)), {"op": "blur", "sigma": 4}
-            wides = packed_jobs(wide, array, [blur | {"sigma": 64}] * 4, 4)
-            narrows, backlog = (packed_jobs(narrow, array, [blur], count) for count in (100, 1000))
-            # Timed on both sides of the wide jobs, since a machine's speed drifts.
-            narrows_seconds = cpu_seconds_of(narrow, narrows, 100)
-            wide_seconds = cpu_seconds_of(wide, wides, 4)
-            narrows_seconds += cpu_seconds_of(narrow, narrows, 100)
+            wides = packed_jobs(wide, array, [blur | {"sigma": 64}] * 4, 2)
+            narrows, backlog = (packed_jobs(narrow, array, [blur], count) for count in (200, 1000))
+            # Timed twice, since a machine's speed drifts; and last, or they would come back with credit.
+            wide_seconds = cpu_seconds_of(wide, wides, 2)
+            narrow_job_seconds = cpu_seconds_of(narrow, narrows, 200) / 200
+            wide_seconds += cpu_seconds_of(wide, wides, 2)
             narrow.socket.sendall(backlog)
             earlier = narrow_jobs()
-            cpu_seconds_of(wide, wides, 4)
-            narrow_seconds = (narrow_jobs() - earlier) * narrows_seconds / 200
+            cpu_seconds_of(wide, wides * 2, 4)
+            narrow_seconds = (narrow_jobs() - earlier) * narrow_job_seconds
     assert 0.4 <= narrow_seconds / (narrow_seconds + wide_seconds) <= 0.6
 
 
